@@ -1,0 +1,1 @@
+add_library(vmcg_scheduler STATIC anticipation.cpp)
