@@ -19,6 +19,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,6 +41,7 @@ struct TraceRecord {
     bool operator==(const TraceRecord&) const = default;
 };
 
+[[nodiscard]] TraceRecord decide_record(Time now, std::span<const Decision> decisions);
 [[nodiscard]] std::string format_record(const TraceRecord& record);
 // Nothing if the line is not a record with the right number of fields, each from 0 to 2^62.
 [[nodiscard]] std::optional<TraceRecord> parse_record(std::string_view line);

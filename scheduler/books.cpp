@@ -1,0 +1,325 @@
+#include "scheduler/books.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace vmcg::sched {
+namespace {
+
+// A meter may move in steps as long as the kernel's slowest tick. A reading that exceeds the wall time
+// by more than that includes work from before the lease.
+constexpr double kMeterStep = 10e6;
+
+// A busy capped domain runs and pauses once in this many slices, which by default is the 30 ms of Xen's
+// credit scheduler. A shorter period would spend a small cap on getting started.
+constexpr double kCapPeriodSlices = 3;
+
+Duration rounded(double nanoseconds) {
+    return Duration(std::llround(nanoseconds));
+}
+
+Duration overdraft(double level) {
+    return rounded(std::max(0.0, -level));
+}
+
+bool competes(Phase phase) {
+    return phase == Phase::Waiting || phase == Phase::Holding || phase == Phase::Draining;
+}
+
+void set_rates(Domain& domain, const Share& share) {
+    domain.cap.set_rate(share.cap < 100 ? share.cap / 100.0 : 0);
+    domain.reserve.set_rate(share.reserve / 100.0);
+}
+
+}  // namespace
+
+// Makes a change that may move the domain's place in the line.
+template <typename Change>
+void Books::amend(Domain& domain, Change change) {
+    fill_allowances(domain);
+    if (!domain.wants()) {
+        change();
+        return;
+    }
+    line_.erase(domain);
+    change();
+    line_.insert(domain, pool_.par(), slice());
+    if (domain.cap.level < 0 || domain.phase == Phase::Throttled) {
+        enqueue(domain, domain.woke);
+    }
+}
+
+Books::Books(const Params& params) {
+    set_params(params);
+}
+
+void Books::advance(Time now) {
+    const double elapsed = amount(std::max(now, now_) - now_);
+    now_ = std::max(now, now_);
+    charge_holders(elapsed);
+    pool_.pay(elapsed);
+    for (Domain* domain : used_outside_lease_) {
+        charge_outside_lease(*domain);
+    }
+    used_outside_lease_.clear();
+    if (pool_.needs_rebase()) {
+        rebase();
+    }
+}
+
+void Books::charge_holders(double elapsed) {
+    double total = 0;
+    for (const Domain* holder : holders_) {
+        total += holder->measured;
+    }
+    if (elapsed == 0 && total == 0) {
+        return;
+    }
+    const bool by_wall_time = !params_.overlap || line_.anyone_waiting();
+    for (Domain* holder : holders_) {
+        const double measured = std::exchange(holder->measured, 0);
+        const double part = total > 0 ? measured / total : 1 / static_cast<double>(holders_.size());
+        const double cost =
+            by_wall_time ? elapsed * part + std::max(0.0, measured - elapsed - kMeterStep) : measured;
+        const double reserve_before = holder->reserve.level;
+        fill_allowances(*holder);
+        holder->charged += cost;
+        holder->cap.spend(params_.overlap ? measured : cost);
+        holder->reserve.spend(cost);
+
+        const bool alone = pool_.competitors() == (holder->purse.competing ? 1 : 0);
+        if (alone) {
+            holder->reserve.level = std::clamp(holder->reserve.level, std::min(reserve_before, -slice()),
+                                               std::max(reserve_before, 0.0));
+        }
+        // An Overdue domain earns only as the others spend, so by itself it would run into debt.
+        if (holder->purse.competing || !alone) {
+            pool_.charge(holder->purse, cost, now_);
+        }
+    }
+}
+
+void Books::charge_outside_lease(Domain& domain) {
+    const double cost = std::exchange(domain.measured, 0);
+    amend(domain, [&] {
+        domain.charged += cost;
+        domain.cap.spend(cost);
+        domain.reserve.spend(cost);
+        pool_.charge(domain.purse, cost, now_);
+        pool_.pay(0);
+    });
+}
+
+void Books::rebase() {
+    std::vector<Purse*> purses;
+    std::vector<Domain*> queued;
+    for (Domain& domain : domains_) {
+        if (domain.present) {
+            purses.push_back(&domain.purse);
+        }
+        if (domain.wants()) {
+            line_.erase(domain);
+            queued.push_back(&domain);
+        }
+    }
+    pool_.rebase(purses);
+    for (Domain* domain : queued) {
+        line_.insert(*domain, pool_.par(), slice());
+    }
+}
+
+Domain& Books::add(const Share& share, const Debt& debt) {
+    if (free_ids_.empty()) {
+        free_ids_.push_back(static_cast<DomainId>(domains_.size()));
+        domains_.emplace_back();
+    }
+    const DomainId id = free_ids_.back();
+    free_ids_.pop_back();
+    Domain& domain = domains_[id];
+    domain = {.id = id, .present = true, .filled_at = now_, .phase_since = now_};
+    domain.cap.level = -amount(debt.cap);
+    domain.reserve.level = -amount(debt.reserve);
+    set_rates(domain, share);
+    pool_.open(domain.purse, share.weight, -amount(debt.credit), now_);
+    return domain;
+}
+
+Debt Books::remove(Domain& domain) {
+    set_phase(domain, Phase::Idle);
+    pool_.close(domain.purse);
+    lent_by_removed_ += domain.purse.lent;
+    borrowed_by_removed_ += domain.purse.borrowed;
+    domain.present = false;
+    free_ids_.push_back(domain.id);
+    return {overdraft(pool_.credit(domain.purse, now_)), overdraft(domain.cap.level),
+            overdraft(domain.reserve.level)};
+}
+
+void Books::set_share(Domain& domain, const Share& share, double weight) {
+    amend(domain, [&] {
+        set_rates(domain, share);
+        pool_.reweigh(domain.purse, share.weight, weight, now_);
+    });
+}
+
+void Books::set_params(const Params& params) {
+    params_ = params;
+    pool_.set_savings(slice());
+    for (Domain* holder : holders_) {
+        holder->turn_ends = std::min(holder->turn_ends, now_ + params.tslice);
+    }
+    // Deadlines depend on the slice, and this sorts the line again.
+    rebase();
+}
+
+void Books::want(Domain& domain) {
+    if (domain.phase == Phase::Idle) {
+        domain.light = domain.rhythm.wake(now_);
+        enqueue(domain, true);
+    }
+}
+
+void Books::yielded(Domain& domain, bool wants_more) {
+    if (domain.phase == Phase::Idle && wants_more) {
+        want(domain);
+    } else if (domain.holds() && wants_more) {
+        domain.light = false;
+        enqueue(domain, false);
+    } else if (domain.phase != Phase::Idle && !wants_more) {
+        domain.rhythm.rest(now_);
+        set_phase(domain, Phase::Idle);
+    }
+    domain.lease = domain.announced = Lease::None;
+}
+
+void Books::used(Domain& domain, Duration measured) {
+    if (!domain.holds() && domain.measured == 0) {
+        used_outside_lease_.push_back(&domain);
+    }
+    domain.measured += amount(measured);
+}
+
+void Books::release_throttled() {
+    while (Domain* domain = line_.released(now_)) {
+        domain->woke = true;
+        set_phase(*domain, Phase::Waiting);
+    }
+}
+
+void Books::enqueue(Domain& domain, bool woke) {
+    fill_allowances(domain);
+    domain.woke = woke;
+    set_phase(domain, domain.cap.level < 0 ? Phase::Throttled : Phase::Waiting);
+}
+
+void Books::set_phase(Domain& domain, Phase phase) {
+    if (domain.wants()) {
+        line_.erase(domain);
+    }
+    fill_allowances(domain);
+    count_time(domain);
+    if (active_ > 1) {
+        last_company_ = now_;
+    }
+    const bool held = domain.holds();
+    active_ -= domain.phase != Phase::Idle ? 1 : 0;
+    active_ += phase != Phase::Idle ? 1 : 0;
+    domain.phase = phase;
+
+    if (domain.holds() && !held) {
+        holders_.push_back(&domain);
+    } else if (held && !domain.holds()) {
+        std::erase(holders_, &domain);
+    }
+    if (competes(phase) && !domain.purse.competing) {
+        pool_.join(domain.purse, now_);
+        domain.waited_since_join = {};
+    } else if (!competes(phase) && domain.purse.competing) {
+        // Credit beyond the savings is kept only if the domain came by it through being made to wait.
+        const double owed = std::max(domain.purse.credit_then, slice()) + amount(domain.waited_since_join);
+        pool_.leave(domain.purse, std::min(owed, most_owed()), now_);
+    }
+    if (domain.wants()) {
+        line_.insert(domain, pool_.par(), slice());
+    }
+}
+
+void Books::begin_turn(Domain& holder) {
+    holder.turn_ends = now_ + params_.tslice;
+    fill_allowances(holder);
+    // Every turn is charged to both accounts, so that the domain gets the greater of its two shares and
+    // not their sum. The account with the lesser share would sink for ever, so its debt is cut.
+    if (rank_of(holder, params_.tslice).claim == Claim::Reserved) {
+        pool_.limit_debt(holder.purse, slice());
+    }
+    holder.reserve.level = std::clamp(holder.reserve.level, -slice(), most_owed());
+    // An underrun of the cap is carried forward as far as the domain is owed time. Otherwise one that
+    // its weight keeps below its cap would save up for a burst.
+    const double owed = std::max({0.0, pool_.credit(holder.purse, now_), holder.reserve.level});
+    holder.cap.level = std::min(holder.cap.level, holder.cap.rate * cap_period() + owed);
+}
+
+void Books::fill_allowances(Domain& domain) const {
+    const double elapsed = amount(now_ - std::exchange(domain.filled_at, now_));
+    if (domain.phase >= Phase::Waiting) {
+        domain.cap.fill(elapsed);
+        domain.reserve.fill(elapsed);
+    } else {
+        domain.cap.fill_up_to(elapsed, domain.cap.rate * cap_period());
+        domain.reserve.fill_up_to(elapsed, 0);
+    }
+}
+
+void Books::count_time(Domain& domain) const {
+    const Duration elapsed = now_ - std::exchange(domain.phase_since, now_);
+    if (domain.holds()) {
+        domain.held += elapsed;
+    } else if (domain.wants()) {
+        domain.waited += elapsed;
+        domain.waited_since_join += elapsed;
+    }
+}
+
+Domain* Books::find(DomainId id) {
+    return id < domains_.size() && domains_[id].present ? &domains_[id] : nullptr;
+}
+
+double Books::cap_left(const Domain& holder) const {
+    return holder.cap.level + holder.cap.rate * (1 - holder.cap.rate) * cap_period();
+}
+
+Account Books::account(Domain& domain) {
+    pool_.post(domain.purse);
+    count_time(domain);
+    return {.credit = rounded(pool_.credit(domain.purse, now_)),
+            .lent = rounded(domain.purse.lent),
+            .borrowed = rounded(domain.purse.borrowed),
+            .charged = rounded(domain.charged),
+            .held = domain.held,
+            .waited = domain.waited};
+}
+
+Ledger Books::ledger() {
+    double lent = lent_by_removed_;
+    double borrowed = borrowed_by_removed_;
+    for (Domain& domain : domains_) {
+        if (domain.present) {
+            pool_.post(domain.purse);
+            lent += domain.purse.lent;
+            borrowed += domain.purse.borrowed;
+        }
+    }
+    return {rounded(lent), rounded(borrowed)};
+}
+
+double Books::cap_period() const {
+    return kCapPeriodSlices * slice();
+}
+
+// The longest that one neighbour's turn can keep a domain waiting.
+double Books::most_owed() const {
+    return amount(params_.tslice + params_.overrun);
+}
+
+}  // namespace vmcg::sched
