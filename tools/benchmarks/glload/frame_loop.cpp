@@ -6,7 +6,6 @@
 #include <cstdio>
 #include <limits>
 #include <stdexcept>
-#include <thread>
 #include <utility>
 
 namespace vmcg::glload {
@@ -14,15 +13,6 @@ namespace {
 
 constexpr GLuint64 fence_timeout_ns = 1'000'000'000;
 constexpr double never = std::numeric_limits<double>::infinity();
-
-void sleep_until(double time_s, const std::atomic<bool>& stop) {
-    constexpr double stop_check_s = 0.1;
-    double left_s = time_s - now_s();
-    while (left_s > 0 && !stop) {
-        std::this_thread::sleep_for(std::chrono::duration<double>(std::min(left_s, stop_check_s)));
-        left_s = time_s - now_s();
-    }
-}
 
 }  // namespace
 
@@ -42,7 +32,7 @@ void FrameLoop::warm_up() {
     completed_.clear();
 }
 
-std::vector<FrameTimes> FrameLoop::run(double start_s, const std::atomic<bool>& stop) {
+std::vector<FrameTimes> FrameLoop::run(double start_s, Control& control) {
     const double end_s = options_.seconds > 0 ? start_s + options_.seconds : never;
     const std::uint64_t frames = options_.frames > 0 ? options_.frames : max_frames;
     const double burst_s = options_.burst_ms > 0 ? options_.burst_ms / 1000 : never;
@@ -59,9 +49,15 @@ std::vector<FrameTimes> FrameLoop::run(double start_s, const std::atomic<bool>& 
         if (next_s > now_s()) {
             // A frame left in flight would seem to have taken the whole sleep.
             drain();
-            sleep_until(std::min(next_s, end_s), stop);
+            control.sleep_until(std::min(next_s, end_s));
         }
-        if (stop || now_s() >= end_s) {
+        control.poll();
+        if (control.paused()) {
+            drain();
+            control.wait_while_paused(end_s);
+            next_s = now_s();
+        }
+        if (control.stopped() || now_s() >= end_s) {
             break;
         }
         submit(frame);

@@ -1,10 +1,10 @@
 #pragma once
 
+#include "tools/benchmarks/glload/control.hpp"
 #include "tools/benchmarks/glload/display.hpp"
 #include "tools/benchmarks/glload/options.hpp"
 #include "tools/benchmarks/glload/scene.hpp"
 
-#include <atomic>
 #include <deque>
 #include <vector>
 
@@ -24,8 +24,8 @@ public:
 
     void warm_up();
 
-    // From start_s until the options' limit, or until `stop` is set. The frames are in order of completion.
-    std::vector<FrameTimes> run(double start_s, const std::atomic<bool>& stop);
+    // From start_s until the options' limit, or until it is stopped. The frames are in order of completion.
+    std::vector<FrameTimes> run(double start_s, Control& control);
 
     // Throws unless every context draws the same pixels.
     std::string checksum();

@@ -3,53 +3,21 @@
 #include "tools/benchmarks/glload/fill.hpp"
 #include "tools/benchmarks/glload/frame_loop.hpp"
 
-#include <unistd.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cmath>
-#include <csignal>
+#include <ctime>
 #include <iostream>
-#include <thread>
+#include <limits>
 
 namespace vmcg::glload {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-std::atomic<bool> stop_requested;
-
-// The handler runs once, so a second signal ends a program that is stuck on its device.
-void stop_on_signals() {
-    struct sigaction action {};
-    action.sa_handler = [](int) { stop_requested = true; };
-    action.sa_flags = SA_RESETHAND;
-    sigaction(SIGINT, &action, nullptr);
-    sigaction(SIGTERM, &action, nullptr);
-}
-
-// Not through std::cin, whose lock a thread that is still reading would hold at exit.
-bool read_line() {
-    char byte = 0;
-    while (read(STDIN_FILENO, &byte, 1) == 1) {
-        if (byte == '\n') {
-            return true;
-        }
-    }
-    return false;
-}
-
-void await_controller() {
-    std::cerr << "ready\n";
-    if (!read_line()) {
-        stop_requested = true;
-        return;
-    }
-    std::thread([] {
-        while (read_line()) {
-        }
-        stop_requested = true;
-    }).detach();
+double cpu_s() {
+    return static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
 }
 
 double to_microsecond(double seconds) {
@@ -94,19 +62,25 @@ Json render(Display& display, EGLContext context, const Options& options) {
     FrameLoop loop(display, context, options);
     const std::string checksum = loop.checksum();
     loop.warm_up();
-    stop_on_signals();
+    Control control(options.controlled);
     if (options.controlled) {
-        await_controller();
+        std::cerr << "ready\n";
+        control.wait_while_paused(std::numeric_limits<double>::infinity());
     }
+    const double cpu_before_s = cpu_s();
     const double start_s = std::max(options.start_at_s, now_s());
-    const std::vector<FrameTimes> frames = loop.run(start_s, stop_requested);
+    const std::vector<FrameTimes> frames = loop.run(start_s, control);
     const double end_s = now_s();
+    const double cpu_used_s = cpu_s() - cpu_before_s;
     // A lost device signals its fences at once, which would pass for great speed.
     if (loop.checksum() != checksum) {
         throw std::runtime_error("the same frame has other pixels after the run than before it");
     }
-    Json report = {
-        {"size", options.size}, {"cost", options.cost}, {"draws", options.draws}, {"checksum", checksum}};
+    Json report = {{"size", options.size},
+                   {"cost", options.cost},
+                   {"draws", options.draws},
+                   {"checksum", checksum},
+                   {"cpu_seconds", to_microsecond(cpu_used_s)}};
     report.update(describe(frames, start_s, end_s, options.timeline));
     return report;
 }

@@ -66,7 +66,8 @@ void add_options(CLI::App& app, Options& options) {
     add("--progress", options.progress_s, "Seconds between JSON lines on standard error",
         CLI::Range(0.01, day_s));
     app.add_flag("--controlled", options.controlled,
-                 "Say \"ready\" on standard error, start at a line on standard input, stop at its end");
+                 "Say \"ready\" on standard error, obey lines \"run\" and \"pause\" on standard input, stop "
+                 "at its end");
     app.add_flag("--timeline", options.timeline, "Report the time at which each frame completed");
 }
 
