@@ -1,0 +1,83 @@
+// vmcg-worker: serves one domain's V-Channel. Only vmcgd starts it, and the guest may come to control it.
+#include <grp.h>
+#include <sys/prctl.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "dom0-mediator/engines/render/render_engine.hpp"
+#include "dom0-mediator/worker/port.hpp"
+
+namespace vmcg {
+namespace {
+
+// Above what user databases and container managers hand out. Adding the pid makes each worker's unique.
+constexpr uid_t first_worker_uid = 0x70000000;
+
+template <typename T>
+T must(Result<T> result) {
+    if (!result) {
+        throw std::runtime_error(result.error().message);
+    }
+    return std::move(*result);
+}
+
+Result<> give_up_privileges() {
+    const pid_t mediator = getppid();
+    if (geteuid() == 0) {
+        const uid_t id = first_worker_uid + getpid();
+        if (setgroups(0, nullptr) != 0 || setresgid(id, id, id) != 0 || setresuid(id, id, id) != 0) {
+            // A container with few uids mapped has none to spare, and nobody is the least there.
+            constexpr uid_t nobody = 65534;
+            if (setresgid(nobody, nobody, nobody) != 0 || setresuid(nobody, nobody, nobody) != 0) {
+                return fail_errno("cannot give up root");
+            }
+        }
+    }
+    // Changing uid clears the parent-death signal, so it is set afterwards.
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || prctl(PR_SET_DUMPABLE, 0) != 0 ||
+        prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != mediator || chdir("/") != 0) {
+        return fail_errno("cannot confine the worker");
+    }
+    return {};
+}
+
+int serve() {
+    const Mapping page_mapping = must(Mapping::of(Fd(page_fd).get(), sizeof(WorkerPage)));
+    WorkerPage& page = *page_mapping.as<WorkerPage>();
+    if (page.has_cgroup && write(Fd(cgroup_procs_fd).get(), "0", 1) != 1) {
+        must(Result(fail_errno("cannot join the worker's cgroup")));
+    }
+    // On Xen this descriptor could map any domain's grants, so it is closed before anything is read.
+    const Mapping memory = must(Mapping::of(Fd(channel_memory_fd).get(), VMCG_CONTROL_BYTES + page.window_bytes,
+                                            static_cast<off_t>(page.memory_offset)));
+    vmcg_channel& channel = *memory.as<vmcg_channel>();
+    const auto doorbell = must(page.port != 0 ? xen_doorbell(Fd(channel_doorbell_fd), page.port)
+                                              : local_doorbell(Fd(channel_doorbell_fd), channel));
+    must(give_up_privileges());
+
+    Worker worker{page, channel, *doorbell, LeaseHolder(page, report_changed_fd),
+                  Fd(page.has_render_node ? render_node_fd : -1)};
+    try {
+        Port port(worker, VMCG_QUEUE_RENDER);
+        serve_render(port);
+    } catch (const ChannelError& error) {
+        std::fprintf(stderr, "ending the channel: %s\n", error.what());
+        __atomic_store_n(&channel.fatal, error.code, __ATOMIC_RELEASE);
+        doorbell->notify();
+    }
+    return worker_ended_channel;
+}
+
+}  // namespace
+}  // namespace vmcg
+
+int main() {
+    // _exit, because the drivers' threads are still running.
+    try {
+        _exit(vmcg::serve());
+    } catch (const std::exception& error) {
+        std::fprintf(stderr, "%s\n", error.what());
+        _exit(1);
+    }
+}
