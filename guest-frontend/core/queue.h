@@ -45,6 +45,7 @@ struct vmcg_queue {
 	__u32 base;	/* the queue's part of the window */
 	__u32 size;
 	bool lost;
+	void *owner;	/* for the use of `ops` */
 };
 
 /* Sets the indices of a new channel, whose memory is zeroed. */
