@@ -1,2 +1,3 @@
 add_subdirectory(scheduler)
 add_subdirectory(unit)
+add_subdirectory(xen/module)
