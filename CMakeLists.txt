@@ -17,7 +17,7 @@ option(VMCG_WERROR "Treat compiler warnings as errors" OFF)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -fstack-protector-strong
                     $<$<BOOL:${VMCG_WERROR}>:-Werror>)
-add_compile_definitions(_GNU_SOURCE)
+add_compile_definitions(_GNU_SOURCE VMCG_RELEASE="${PROJECT_VERSION}")
 include_directories(${PROJECT_SOURCE_DIR})
 
 find_program(CCACHE ccache)

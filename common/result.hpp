@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <stdexcept>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -42,5 +43,18 @@ public:
 private:
     std::variant<T, Error> state_;
 };
+
+// For where every error ends the same way: a program's start, or one request of the operator's.
+[[noreturn]] inline void raise(const Error& error) {
+    throw std::runtime_error(error.message);
+}
+
+template <typename T>
+T must(Result<T> result) {
+    if (!result) {
+        raise(result.error());
+    }
+    return std::move(*result);
+}
 
 }  // namespace vmcg

@@ -19,7 +19,7 @@ static inline struct vmcg_format vmcg_format_block(__u8 width, __u8 height, __u8
 	return block;
 }
 
-static inline struct vmcg_format vmcg_format(__u32 format)
+static inline struct vmcg_format vmcg_format_of(__u32 format)
 {
 	/* clang-format off */
 	switch (format) {

@@ -15,6 +15,21 @@
 
 #include "channel.h"
 
+/* Just short of 2^32, so that every channel crosses the wrap in its first moments. */
+#define VMCG_FIRST_INDEX 0xffffffc0U
+
+/* Sets the indices of a new channel, whose memory is zeroed. */
+static inline void vmcg_channel_init(struct vmcg_channel *channel)
+{
+	unsigned int i;
+
+	for (i = 0; i < VMCG_QUEUES; i++) {
+		channel->rings[i].produced.value = VMCG_FIRST_INDEX;
+		channel->rings[i].executed.value = VMCG_FIRST_INDEX;
+		channel->rings[i].retired.value = VMCG_FIRST_INDEX;
+	}
+}
+
 /* Whether `value` has got to `target`, on a circle of 2^32. */
 static inline int vmcg_reached(__u32 value, __u32 target)
 {

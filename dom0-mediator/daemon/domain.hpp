@@ -20,6 +20,8 @@ struct DomainSpec {
     // What the guest's xl.cfg says, under what is stored; and what the command says, over both.
     Settings from_file;
     Settings from_command;
+    // On the local transport, and so with no xl.cfg.
+    bool local = false;
     // A name made up for one `vmcg run`, under which nothing is stored.
     bool unnamed = false;
 };
@@ -27,7 +29,6 @@ struct DomainSpec {
 class Domain {
 public:
     Domain(DomainSpec spec, Settings settings, Device& device, sched::DomainId seat, uint32_t window_bytes);
-    ~Domain();
 
     const std::string& name() const { return spec_.name; }
     uint32_t domid() const { return spec_.domid; }
@@ -48,6 +49,8 @@ public:
     void disconnect();
     // From connect() until Link::channel_ended().
     bool connected() const { return connected_; }
+    // From disconnect() until Link::channel_ended().
+    bool closing() const { return closing_; }
 
     WorkerProcess* worker() const { return worker_.get(); }
     // attached (no channel), connected (no worker yet), running or closing.
@@ -57,6 +60,8 @@ public:
     void log(spdlog::level::level_enum level, std::string_view text);
 
 private:
+    void log_within(RateLimit& limit, spdlog::level::level_enum level, std::string_view text);
+    void on_first_use();
     void start_worker();
     void end_channel();
 
@@ -66,6 +71,7 @@ private:
     sched::DomainId seat_;
     uint32_t window_bytes_;
     RateLimit log_limit_;
+    RateLimit worker_log_limit_;
     uint64_t lines_dropped_ = 0;
 
     bool connected_ = false;

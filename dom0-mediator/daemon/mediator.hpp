@@ -2,7 +2,6 @@
 #pragma once
 
 #include <list>
-#include <map>
 #include <memory>
 #include <vector>
 
@@ -12,18 +11,15 @@
 
 namespace vmcg {
 
+// The weight, cap and reservation that `settings` give, with the defaults.
+sched::Share share_of(const Settings& settings);
+
+// The clock of Policy::Transfer::until_ms.
+int64_t unix_time_ms();
+
 class Mediator {
 public:
-    // An operator's `vmcg credit-transfer`.
-    struct Transfer {
-        Domain* from;
-        Domain* to;
-        int percent;
-        std::optional<Nanos> until;
-    };
-
     Mediator(std::vector<std::unique_ptr<Device>> devices, Store store, uint64_t grant_budget_bytes);
-    ~Mediator();
 
     // Gives a guest a device and a window, or says why not: its name or domid is taken, its settings
     // are refused or the grant budget is spent. The caller then gives the domain its Link.
@@ -33,21 +29,29 @@ public:
     void remove_all();
 
     // By name or domid.
-    Result<Domain*> find(std::string_view domain) const;
+    Result<Domain*> find(std::string_view domain);
     const std::list<Domain>& domains() const { return domains_; }
     const std::vector<std::unique_ptr<Device>>& devices() const { return devices_; }
     const GrantBudget& budget() const { return budget_; }
+    const Policy& policy() const { return store_.policy(); }
+    // Whether both domains are here and on one device.
+    bool can_transfer(const std::string& from, const std::string& to);
 
     // Each of these changes everything that it is asked to, or nothing.
     Result<> change(Domain& domain, const Settings& changes, bool store);
-    Result<> forget(const std::string& name);
+    Result<> forget(const std::string& domain);
     Result<> set_timing(std::optional<Nanos> tslice, std::optional<Nanos> ratelimit);
-    Result<> set_transfer(const Transfer& transfer);
-    const std::vector<Transfer>& transfers() const { return transfers_; }
+    // A percentage of 0 ends it, and works for domains that are away too.
+    Result<> set_transfer(const std::string& from, const std::string& to, const Policy::Transfer& transfer);
 
 private:
+    Settings stored_settings(const DomainSpec& spec);
     Result<Device*> place(const DomainSpec& spec, const Settings& settings) const;
-    void expire_transfers();
+    Result<> apply(Domain& domain, const Settings& settings, std::optional<Policy> policy);
+    void apply_timing();
+    void apply_transfers();
+    void drop_transfers(const std::string& name, Policy& policy) const;
+    std::string name_of(const std::string& domain);
 
     std::vector<std::unique_ptr<Device>> devices_;
     Store store_;
@@ -55,7 +59,8 @@ private:
     std::list<Domain> domains_;
     // What departed domains owed, by name, so that leaving and coming back sheds nothing.
     std::list<std::pair<std::string, sched::Debt>> debts_;
-    std::vector<Transfer> transfers_;
+    // The transfers that the schedulers have now.
+    std::map<std::pair<Domain*, Domain*>, int> applied_;
     Timer transfer_timer_;
 };
 

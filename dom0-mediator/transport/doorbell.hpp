@@ -20,6 +20,9 @@ public:
     virtual void notify() = 0;
 };
 
+// Wakes every process that waits on a local channel.
+void notify_local(vmcg_channel& channel);
+
 // Each takes Channel::doorbell.
 Result<std::unique_ptr<Doorbell>> local_doorbell(Fd eventfd, vmcg_channel& channel);
 Result<std::unique_ptr<Doorbell>> xen_doorbell(Fd evtchn, uint32_t port);

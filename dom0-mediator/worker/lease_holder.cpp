@@ -1,7 +1,5 @@
 #include "dom0-mediator/worker/lease_holder.hpp"
 
-#include "common/fd.hpp"
-
 namespace vmcg {
 
 using sched::Lease;
@@ -14,7 +12,7 @@ void LeaseHolder::report(ReportWord word) {
     if (word.yielded != reported_.yielded || word.wants != reported_.wants) {
         reported_ = word;
         page_.report.store(word);
-        ring_eventfd(report_doorbell_);
+        ring_bell(bell_);
     }
 }
 

@@ -13,7 +13,7 @@ namespace vmcg {
 // The worker's side of its lease, which all of its engines share. Thread-safe.
 class LeaseHolder {
 public:
-    LeaseHolder(WorkerPage& page, int report_doorbell) : page_(page), report_doorbell_(report_doorbell) {}
+    LeaseHolder(WorkerPage& page, int bell) : page_(page), bell_(bell) {}
 
     // An engine has work that needs the device. Returns the lease under which it may start a piece of
     // it now. After None the lease has been asked for, and its doorbell will ring.
@@ -30,7 +30,7 @@ private:
     void report(ReportWord word);
 
     WorkerPage& page_;
-    int report_doorbell_;
+    int bell_;
     std::mutex mutex_;
     ReportWord reported_;
     unsigned waiting_ = 0;  // a bit for each engine that was refused and has not been let in since

@@ -14,14 +14,6 @@ namespace {
 // Above what user databases and container managers hand out. Adding the pid makes each worker's unique.
 constexpr uid_t first_worker_uid = 0x70000000;
 
-template <typename T>
-T must(Result<T> result) {
-    if (!result) {
-        throw std::runtime_error(result.error().message);
-    }
-    return std::move(*result);
-}
-
 Result<> give_up_privileges() {
     const pid_t mediator = getppid();
     if (geteuid() == 0) {
@@ -42,11 +34,15 @@ Result<> give_up_privileges() {
     return {};
 }
 
-int serve() {
-    const Mapping page_mapping = must(Mapping::of(Fd(page_fd).get(), sizeof(WorkerPage)));
-    WorkerPage& page = *page_mapping.as<WorkerPage>();
+// _exit, because the drivers' threads are still running.
+[[noreturn]] void leave(WorkerPage& page, std::string_view reason) {
+    reason.copy(page.last_words.data(), page.last_words.size() - 1);
+    _exit(1);
+}
+
+[[noreturn]] void serve(WorkerPage& page) {
     if (page.has_cgroup && write(Fd(cgroup_procs_fd).get(), "0", 1) != 1) {
-        must(Result(fail_errno("cannot join the worker's cgroup")));
+        leave(page, fail_errno("cannot join the worker's cgroup").message);
     }
     // On Xen this descriptor could map any domain's grants, so it is closed before anything is read.
     const Mapping memory = must(Mapping::of(Fd(channel_memory_fd).get(), VMCG_CONTROL_BYTES + page.window_bytes,
@@ -56,28 +52,33 @@ int serve() {
                                               : local_doorbell(Fd(channel_doorbell_fd), channel));
     must(give_up_privileges());
 
-    Worker worker{page, channel, *doorbell, LeaseHolder(page, report_changed_fd),
+    Worker worker{page, channel, *doorbell, LeaseHolder(page, bell_fd),
                   Fd(page.has_render_node ? render_node_fd : -1)};
     try {
         Port port(worker, VMCG_QUEUE_RENDER);
         serve_render(port);
     } catch (const ChannelError& error) {
-        std::fprintf(stderr, "ending the channel: %s\n", error.what());
+        // The guest may answer the notification by having us killed, so the reason is written first.
+        std::string_view(error.what()).copy(page.last_words.data(), page.last_words.size() - 1);
         __atomic_store_n(&channel.fatal, error.code, __ATOMIC_RELEASE);
         doorbell->notify();
+        _exit(1);
     }
-    return worker_ended_channel;
 }
 
 }  // namespace
 }  // namespace vmcg
 
 int main() {
-    // _exit, because the drivers' threads are still running.
+    using namespace vmcg;
+    const auto mapping = Mapping::of(Fd(page_fd).get(), sizeof(WorkerPage));
+    if (!mapping) {
+        std::fputs("vmcg-worker is started by vmcgd, and not by hand\n", stderr);
+        return 2;
+    }
     try {
-        _exit(vmcg::serve());
+        serve(*mapping->as<WorkerPage>());
     } catch (const std::exception& error) {
-        std::fprintf(stderr, "%s\n", error.what());
-        _exit(1);
+        leave(*mapping->as<WorkerPage>(), error.what());
     }
 }

@@ -61,7 +61,7 @@ void Port::sleep(const Wait& wait) {
         deadline = std::min(deadline.value_or(deaf_until_), deaf_until_);
     }
     std::array<pollfd, 3> fds{{{wait.for_request && !deaf ? worker_.doorbell.fd() : -1, POLLIN, 0},
-                               {lease_changed_fd, POLLIN, 0},
+                               {bell_fd, POLLIN, 0},
                                {wait.device_fd, POLLIN, 0}}};
     const Nanos left = deadline.value_or(now) - now;
     const timespec timeout{left / 1s, (left % 1s).count()};
@@ -69,7 +69,7 @@ void Port::sleep(const Wait& wait) {
 
     queue_.disarm();
     if (fds[1].revents != 0) {
-        drain_eventfd(lease_changed_fd);
+        answer_bell(bell_fd);
     }
     if (fds[0].revents != 0) {
         worker_.doorbell.acknowledge();

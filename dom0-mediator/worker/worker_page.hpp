@@ -1,10 +1,12 @@
-// What the mediator and a worker have between them: one page, two doorbells and a few descriptors.
+// What the mediator and a worker have between them: one page, a bell and a few descriptors.
 //
 // The mediator grants a lease by writing a new generation with a mode, and may change the mode, or
 // revoke it, under the same generation. The worker gives a lease up, once nothing is in flight, by
-// reporting its generation. Each rings the other's doorbell after writing. The mediator believes
+// reporting its generation. Each rings the bell after writing. The mediator believes
 // nothing here that would earn the worker credit: the counters only feed reports.
 #pragma once
+
+#include <sys/socket.h>
 
 #include <array>
 #include <atomic>
@@ -19,14 +21,24 @@ namespace vmcg {
 // The descriptors that a worker starts with, besides standard error. It has no others.
 enum WorkerFd : int {
     page_fd = 3,
-    lease_changed_fd,
-    report_changed_fd,
+    bell_fd,
     channel_memory_fd,
     channel_doorbell_fd,
     render_node_fd,   // unless the device is software
     cgroup_procs_fd,  // if there is a cgroup to join
     worker_fd_end,
 };
+
+// The bell is a socket pair. An eventfd would be one open file, which a worker could make blocking.
+inline void ring_bell(int fd) {
+    send(fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);  // If it is full, it has been rung.
+}
+
+// Returns false once the other end is closed.
+inline bool answer_bell(int fd) {
+    std::array<char, 256> rings;
+    return recv(fd, rings.data(), rings.size(), MSG_DONTWAIT) != 0;
+}
 
 // Numbered as their queues are.
 inline constexpr std::array<std::string_view, 3> engine_names{"render", "compute", "video"};
@@ -65,11 +77,10 @@ struct WorkerPage {
     // Written by the worker.
     alignas(64) std::atomic<ReportWord> report;
     alignas(64) std::array<EngineCounters, engine_names.size()> engines;
+    // Why it is about to exit. Unlike its log, which a guest can flood, this is never dropped.
+    std::array<char, 512> last_words;
 };
 
 static_assert(std::atomic<LeaseWord>::is_always_lock_free && std::atomic<ReportWord>::is_always_lock_free);
-
-// A worker's exit status when it has ended the channel, and logged why.
-inline constexpr int worker_ended_channel = 3;
 
 }  // namespace vmcg

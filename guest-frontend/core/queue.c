@@ -3,17 +3,6 @@
 
 #define WINDOW_ALIGN 64U
 
-void vmcg_channel_init(struct vmcg_channel *channel)
-{
-	unsigned int i;
-
-	for (i = 0; i < VMCG_QUEUES; i++) {
-		channel->rings[i].produced.value = VMCG_FIRST_INDEX;
-		channel->rings[i].executed.value = VMCG_FIRST_INDEX;
-		channel->rings[i].retired.value = VMCG_FIRST_INDEX;
-	}
-}
-
 void vmcg_producer_init(struct vmcg_producer *producer)
 {
 	memset(producer, 0, sizeof(*producer));

@@ -11,8 +11,6 @@
 #include "common/protocol/ring.h"
 #include "port.h"
 
-/* Just short of 2^32, so that every channel crosses the wrap in its first moments. */
-#define VMCG_FIRST_INDEX 0xffffffc0U
 /* The least part of the window that a queue works with, and the least that a block can fill. */
 #define VMCG_QUEUE_MIN_BYTES (512U << 10)
 
@@ -48,8 +46,6 @@ struct vmcg_queue {
 	void *owner;	/* for the use of `ops` */
 };
 
-/* Sets the indices of a new channel, whose memory is zeroed. */
-void vmcg_channel_init(struct vmcg_channel *channel);
 void vmcg_producer_init(struct vmcg_producer *producer);
 /* The window follows `channel` in memory. `base` is a multiple of the page size. */
 void vmcg_queue_init(struct vmcg_queue *queue, const struct vmcg_queue_ops *ops,

@@ -217,7 +217,8 @@ static int move_box(struct block *block, const struct vmcg_resource *resource,
 {
 	const struct vmcg_resource_info *info = &resource->info;
 	const bool buffer = info->target == VMCG_VIRGL_TARGET_BUFFER;
-	const struct vmcg_format format = vmcg_format(buffer ? VMCG_VIRGL_FORMAT_R8 : info->format);
+	const struct vmcg_format format =
+		vmcg_format_of(buffer ? VMCG_VIRGL_FORMAT_R8 : info->format);
 	__u64 row_bytes, stride, layer_stride, end;
 	struct rows rows;
 	__u8 *memory;

@@ -1,5 +1,6 @@
 #include "dom0-mediator/engines/render/renderer.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstring>
@@ -47,7 +48,7 @@ uint64_t resource_bytes(const vmcg_resource_info& info) {
         return info.width;
     }
     // In floating point, because the sizes have not been checked yet.
-    const struct vmcg_format format = vmcg_format(info.format);
+    const vmcg_format format = vmcg_format_of(info.format);
     const auto at_least_one = [](uint32_t count) { return static_cast<double>(std::max(count, 1U)); };
     const double pixels = at_least_one(info.width) * at_least_one(info.height) * at_least_one(info.depth) *
                           at_least_one(info.array_size) * at_least_one(info.samples);

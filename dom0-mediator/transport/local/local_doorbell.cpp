@@ -14,10 +14,7 @@ public:
 
     int fd() const override { return eventfd_.get(); }
     void acknowledge() override { drain_eventfd(eventfd_.get()); }
-    void notify() override {
-        __atomic_add_fetch(&channel_.notifications, 1, __ATOMIC_SEQ_CST);
-        syscall(SYS_futex, &channel_.notifications, FUTEX_WAKE, INT_MAX);
-    }
+    void notify() override { notify_local(channel_); }
 
 private:
     Fd eventfd_;
@@ -25,6 +22,11 @@ private:
 };
 
 }  // namespace
+
+void notify_local(vmcg_channel& channel) {
+    __atomic_add_fetch(&channel.notifications, 1, __ATOMIC_SEQ_CST);
+    syscall(SYS_futex, &channel.notifications, FUTEX_WAKE, INT_MAX);
+}
 
 Result<std::unique_ptr<Doorbell>> local_doorbell(Fd eventfd, vmcg_channel& channel) {
     return {std::make_unique<LocalDoorbell>(std::move(eventfd), channel)};

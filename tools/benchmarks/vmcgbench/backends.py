@@ -110,10 +110,7 @@ class Daemon(Server):
         self.options = options
 
     def server_command(self) -> list[str]:
-        # An empty file keeps the host's /etc/vmcg/vmcgd.toml out of the measurement.
-        config = self.folder / "vmcgd.toml"
-        config.touch()
-        return [built("sbin/vmcgd"), "--config", str(config), "--transport", "local",
+        return [built("sbin/vmcgd"), "--transport", "local",
                 "--socket", str(self.socket), "--state-dir", str(self.folder / "state"),
                 "--device", "software", "--meter", self.meter, *self.options]
 
