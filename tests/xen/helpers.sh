@@ -3,6 +3,7 @@
 
 declare -A DOMID=()
 WHY=$(mktemp)
+# shellcheck disable=SC2034
 LOG=$LAB_OUT/vmcgd.log
 # Limits on waiting, which only a failure reaches.
 COMMAND_LIMIT_S=400

@@ -3,7 +3,7 @@
 
 LOADS=$LAB_OUT/loads
 # Frames long enough that the device's time, and not the guest's own emulated work, sets their rate.
-LOAD_OPTIONS=(shader --size 128 --cost 64)
+LOAD_OPTIONS=(shader --size 128 --cost 600)
 declare -gA LOAD_PIDS=() MARK_FRAMES=() MARK_MS=()
 
 # start_load GUEST: the program's report goes to $LOADS/GUEST.json, and its progress to GUEST.log.

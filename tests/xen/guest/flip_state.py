@@ -1,6 +1,6 @@
 """Flips this guest's vmcg frontend between xenbus states without end, and prints every 1,000th count.
 
-It speaks xenstore's wire protocol itself, since starting xenstore-write for each flip is too slow to be a flood.
+It speaks the wire protocol itself, since starting xenstore-write for each flip is too slow to be a flood.
 """
 
 import itertools
