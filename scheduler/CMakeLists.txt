@@ -5,3 +5,5 @@ add_library(vmcg_scheduler STATIC anticipation.cpp books.cpp credit_pool.cpp dis
 target_link_libraries(vmcg_scheduler PUBLIC fmt::fmt)
 # Fused multiply-add rounds differently, and a trace must replay on any machine.
 target_compile_options(vmcg_scheduler PRIVATE -ffp-contract=off)
+
+add_subdirectory(sim)

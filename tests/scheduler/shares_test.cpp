@@ -1,0 +1,247 @@
+// What docs/scheduling.md promises about shares, in the simulator.
+#include <gtest/gtest.h>
+
+#include <array>
+#include <numeric>
+
+#include "scheduler/sim/models.hpp"
+#include "tests/scheduler/rig.hpp"
+
+namespace vmcg::sim {
+namespace {
+
+class Shares : public testing::TestWithParam<Device> {
+protected:
+    static double alone(const Workload& workload) {
+        Rig other(GetParam());
+        other.add({}, workload);
+        return other.run(3s)[0];
+    }
+
+    Rig rig{GetParam()};
+};
+
+INSTANTIATE_TEST_SUITE_P(On, Shares, testing::Values(Device::Hold, Device::Overlap, Device::Software),
+                         testing::PrintToStringParamName());
+
+TEST_P(Shares, FollowUnevenWeightsAndKeepTheDeviceFull) {
+    constexpr std::array kWeights{256, 768, 128, 512, 1024, 64, 300, 2048};
+    const std::array workloads{busy(2ms), busy(500us), busy(8ms), busy(1ms, 40)};
+    for (std::size_t count = 2; count <= kWeights.size(); ++count) {
+        Rig mix(GetParam());
+        for (std::size_t i = 0; i < count; ++i) {
+            mix.add({kWeights.at(i)}, workloads.at(i % workloads.size()));
+        }
+        std::vector<double> shares = mix.run(30s);
+        EXPECT_GE(std::reduce(shares.begin(), shares.end()), 0.95 * alone(busy())) << count << " guests";
+        for (std::size_t i = 0; i < count; ++i) {
+            shares[i] /= kWeights.at(i);
+        }
+        EXPECT_GE(min_over_max(shares), 0.97) << count << " guests";
+    }
+}
+
+TEST_P(Shares, FollowWeightsAmong256Domains) {
+    const auto weight = [](std::size_t i) { return 128 << i % 3; };
+    for (std::size_t i = 0; i < 256; ++i) {
+        rig.add({weight(i)}, busy(2ms + i % 5 * 1ms));
+    }
+    // The lightest get 0.17% each, so it takes this long for one turn to be under 1% of their work.
+    std::vector<double> shares = rig.run(2000s);
+    for (std::size_t i = 0; i < shares.size(); ++i) {
+        shares[i] /= weight(i);
+    }
+    EXPECT_GE(min_over_max(shares), 0.99);
+}
+
+TEST_P(Shares, TinySynchronousBlocksHoldTheirOwnBesideLongOnes) {
+    for (const Workload& hog : {busy(100ms), busy(1ms, 100), synchronous(100ms)}) {
+        Rig pair(GetParam());
+        pair.add({}, synchronous());
+        pair.add({}, hog);
+        const auto shares = pair.run(10s);
+        EXPECT_GE(shares[0], 0.45 * alone(synchronous())) << hog.streams << " x " << hog.draws;
+        EXPECT_GE(shares[1], 0.45 * alone(hog)) << hog.streams << " x " << hog.draws;
+    }
+}
+
+TEST_P(Shares, MoreProcessesOrContextsGainNothing) {
+    for (const int times : {4, 50}) {
+        Rig pair(GetParam());
+        Workload many = busy();
+        many.streams *= times;
+        pair.add({}, busy());
+        pair.add({}, many);
+        const auto shares = pair.run(20s);
+        EXPECT_NEAR(shares[1] / shares[0], 1, 0.01) << times << " times as many";
+    }
+}
+
+TEST_P(Shares, CapsHoldAloneAndInCompany) {
+    for (const Workload& workload : {busy(), busy(40ms), busy(1ms, 100)}) {
+        for (const int cap : {10, 30, 70}) {
+            Rig mix(GetParam());
+            mix.add({.weight = 4096, .cap = cap}, workload);
+            EXPECT_NEAR(mix.run(10s)[0], cap / 100.0, 0.015) << "alone, " << workload.draw.count();
+            mix.add({}, busy());
+            mix.add({}, busy(5ms));
+            const auto shares = mix.run(10s);
+            EXPECT_NEAR(shares[0], cap / 100.0, 0.015) << "in company, " << workload.draw.count();
+            EXPECT_GE(shares[0] + shares[1] + shares[2], 0.95);
+        }
+    }
+}
+
+TEST_P(Shares, ACappedDomainRunsEvenly) {
+    rig.add({.cap = 30}, busy());
+    rig.run(1s);
+    for (int window = 0; window < 40; ++window) {
+        EXPECT_NEAR(rig.run(250ms)[0], 0.30, 0.06);
+    }
+}
+
+TEST_P(Shares, AReservationHoldsAgainstTheGreatestWeight) {
+    for (const Workload& rival : {busy(), busy(100ms)}) {
+        for (const int reserve : {10, 40, 90}) {
+            Rig pair(GetParam());
+            pair.add({.weight = 1, .reserve = reserve}, busy());
+            pair.add({.weight = sched::kMaxWeight}, rival);
+            const auto shares = pair.run(20s);
+            EXPECT_NEAR(shares[0], reserve / 100.0, 0.015) << rival.draw.count();
+            EXPECT_NEAR(shares[1], 1 - reserve / 100.0, 0.015) << rival.draw.count();
+        }
+    }
+}
+
+TEST_P(Shares, AReservationBelowTheWeightsShareAddsNothing) {
+    rig.add({.reserve = 30}, busy());
+    rig.add({}, busy());
+    EXPECT_NEAR(rig.run(10s)[0], 0.5, 0.01);
+}
+
+TEST_P(Shares, AnIdleDomainLendsAllAndHasItBackWithin100ms) {
+    const GuestId lender = rig.add({4096}, {});
+    const GuestId borrower = rig.add({16}, busy());
+    EXPECT_GE(rig.run(5s)[borrower], 0.995 * alone(busy()));
+    EXPECT_NEAR(ratio(rig.account(lender).lent, 5s), 4096 / 4112.0, 0.01);
+    EXPECT_NEAR(ratio(rig.account(borrower).borrowed, rig.account(lender).lent), 1, 1e-6);
+
+    rig.sim.set_workload(lender, busy());
+    rig.run(50ms);
+    EXPECT_GE(rig.run(50ms)[lender], 0.95);
+    EXPECT_GE(rig.run(1s)[lender], 0.97);
+}
+
+TEST_P(Shares, TransferringHalfTurnsOneToOneIntoOneToThree) {
+    const GuestId giver = rig.add({}, busy());
+    const GuestId taker = rig.add({}, busy());
+    EXPECT_NEAR(rig.run(5s)[giver], 0.5, 0.01);
+    ASSERT_TRUE(rig.transfer(giver, taker, 50));
+    const auto shares = rig.run(10s);
+    EXPECT_NEAR(shares[taker] / shares[giver], 3, 0.05);
+    EXPECT_NEAR(ratio(rig.account(giver).lent, 10s), 0.25, 0.01);
+    ASSERT_TRUE(rig.transfer(giver, taker, 0));
+    EXPECT_NEAR(rig.run(5s)[giver], 0.5, 0.01);
+}
+
+TEST_P(Shares, ADomainThatGaveAllAwayRecoversWhenTheTransferEnds) {
+    const GuestId giver = rig.add({}, busy());
+    const GuestId taker = rig.add({}, busy());
+    ASSERT_TRUE(rig.transfer(giver, taker, 100));
+    EXPECT_LE(rig.run(5s)[giver], 0.01);
+    rig.sim.set_workload(taker, {});
+    EXPECT_GE(rig.run(5s)[giver], 0.98);
+    rig.sim.set_workload(taker, busy());
+    ASSERT_TRUE(rig.transfer(giver, taker, 0));
+    EXPECT_NEAR(rig.run(2s)[giver], 0.5, 0.03);
+}
+
+TEST_P(Shares, ADesktopKeepsItsRateBesideTwoHogs) {
+    const Workload hog = busy(1ms, 30);
+    const auto beside_hogs = [&](Simulation& sim) {
+        sim.add("desktop", {}, desktop());
+        sim.add("hog1", {}, hog);
+        sim.add("hog2", {}, hog);
+        sim.run_for(10s);
+        return sim.frame_times(0);
+    };
+    const std::vector<Duration> frames = beside_hogs(rig.sim);
+    // Under the hold meter a frame waits for all that a hog has in flight, which can be most of a frame.
+    EXPECT_GE(frames.size(), GetParam() == Device::Hold ? 570U : 594U);
+
+    const Model peer = round_robin();
+    Simulation unscheduled(*peer.arbiter, peer.machine);
+    EXPECT_LE(ratio(percentile(frames, 0.99), percentile(beside_hogs(unscheduled), 0.99)), 0.5);
+}
+
+TEST_P(Shares, MinutesAloneMakeNoDebt) {
+    const GuestId first = rig.add({}, busy(5ms));
+    rig.run(300s);
+    const GuestId second = rig.add({768}, busy(5ms));
+    const auto shares = rig.run(1s);
+    EXPECT_NEAR(shares[first], 0.25, 0.04);
+    EXPECT_NEAR(shares[second], 0.75, 0.04);
+}
+
+TEST_P(Shares, LeavingAndRejoiningGainsNothing) {
+    for (const Duration stay : {15ms, 60ms, 250ms}) {
+        for (const int cap : {0, 20}) {
+            Rig pair(GetParam());
+            const GuestId steady = pair.add({}, busy());
+            Duration taken{};
+            while (pair.sim.now() < 20s) {
+                const GuestId cheat = pair.add({.cap = cap}, busy(50ms), "cheat");
+                pair.run(stay);
+                pair.remove(cheat);
+                taken += pair.sim.work(cheat);
+            }
+            EXPECT_LE(ratio(taken, pair.sim.work(steady)), 1.02) << stay.count();
+            EXPECT_LE(ratio(taken, pair.sim.now()), cap != 0 ? 0.21 : 0.51) << stay.count();
+        }
+    }
+}
+
+TEST_P(Shares, SleepingBuysNoLongBurst) {
+    rig.add({}, busy());
+    const GuestId sleeper = rig.add({}, {});
+    rig.run(60s);
+    rig.sim.set_workload(sleeper, busy());
+    EXPECT_LE(rig.run(500ms)[sleeper], 0.54);
+}
+
+TEST_P(Shares, SleepingBetweenBurstsGainsNothing) {
+    for (const Duration nap : {4ms, 20ms, 100ms}) {
+        Rig pair(GetParam());
+        pair.add({}, busy());
+        pair.add({}, {.streams = 1, .draw = 200ms, .pause = nap});
+        const auto shares = pair.run(60s);
+        EXPECT_LE(shares[1] / shares[0], 1.02) << nap.count();
+    }
+}
+
+TEST_P(Shares, ACommandThatOverrunsBadlyIsRepaid) {
+    rig.add({}, busy());
+    rig.add({}, busy(600ms));
+    EXPECT_NEAR(rig.run(60s)[0], 0.5, 0.03);
+}
+
+// The example in docs/scheduling.md.
+TEST_P(Shares, WeightsCapsReservationsAndTransfersCombine) {
+    const GuestId desk = rig.add({.weight = 256, .reserve = 30}, busy());
+    const GuestId batch = rig.add({.weight = 1024, .cap = 25}, busy());
+    const GuestId build = rig.add({.weight = 512}, busy());
+    const GuestId media = rig.add({.weight = 256}, busy());
+    const auto expect = [&](const std::vector<double>& expected) {
+        const auto shares = rig.run(20s);
+        for (const GuestId id : {desk, batch, build, media}) {
+            EXPECT_NEAR(shares[id], expected[id], 0.01) << "guest " << id;
+            EXPECT_NEAR(rig.account(id).entitlement, expected[id], 1e-6) << "guest " << id;
+        }
+    };
+    expect({0.30, 0.25, 0.30, 0.15});
+    ASSERT_TRUE(rig.transfer(build, media, 50));
+    expect({0.30, 0.25, 0.15, 0.30});
+}
+
+}  // namespace
+}  // namespace vmcg::sim
