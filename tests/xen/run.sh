@@ -8,7 +8,7 @@ HERE=$(dirname "$(realpath "$0")")
 source "$HERE/../../tools/lib/setup.sh"
 
 # Later subjects do more harm, so a failure in one spoils few others.
-subjects=(render shares attach module xenstore restart destroy)
+subjects=(render shares attach module lost xenstore restart destroy)
 (($# == 0)) || subjects=("$@")
 piglit=/usr/lib/x86_64-linux-gnu/piglit
 

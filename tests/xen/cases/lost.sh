@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The module's cases in which Dom0 acts: the other half of driven_test.cpp. See ../helpers.sh.
+# A stuck worker and a lost channel, as vmcg.ko's callers see them: Dom0's half of module/driven_test.cpp.
 
 # The test is detached in the guest, so that it outlives `xl save`.
 # driven_reaches GUEST TEXT
