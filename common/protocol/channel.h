@@ -23,7 +23,8 @@
  *   retired    The device has finished the request's work. This is the fence.
  *
  * Before it connects, the frontend zeroes struct vmcg_channel and sets the three indices of each
- * ring to one value, which may be any. From then on produced - executed <= VMCG_RING_SLOTS.
+ * ring to one value, which may be any. From then on produced - executed <= VMCG_RING_SLOTS. The
+ * backend looks at no ring before the first doorbell, so the first request must ring it.
  *
  * Errors
  * ------

@@ -18,13 +18,14 @@
 /* Just short of 2^32, so that every channel crosses the wrap in its first moments. */
 #define VMCG_FIRST_INDEX 0xffffffc0U
 
-/* Sets the indices of a new channel, whose memory is zeroed. */
+/* Sets the indices of a new channel, whose memory is zeroed. Its backend starts out asleep. */
 static inline void vmcg_channel_init(struct vmcg_channel *channel)
 {
 	unsigned int i;
 
 	for (i = 0; i < VMCG_QUEUES; i++) {
 		channel->rings[i].produced.value = VMCG_FIRST_INDEX;
+		channel->rings[i].produced.wake = (VMCG_FIRST_INDEX + 1) << 1 | 1;
 		channel->rings[i].executed.value = VMCG_FIRST_INDEX;
 		channel->rings[i].retired.value = VMCG_FIRST_INDEX;
 	}
