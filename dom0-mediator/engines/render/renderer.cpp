@@ -63,8 +63,8 @@ Renderer::Renderer(Fd render_node) : render_node_(std::move(render_node)) {
         .get_drm_fd = [](void* self) { return static_cast<Renderer*>(self)->render_node_.release(); },
     };
     virgl_set_debug_callback([](const char* format, va_list arguments) {
-        // It announces the GL version for every context.
-        if (!std::string_view(format).starts_with("gl_version")) {
+        // It announces its versions for every context.
+        if (const std::string_view text = format; !text.starts_with("gl_version") && !text.starts_with("GLSL feature")) {
             std::vfprintf(stderr, format, arguments);
         }
     });
@@ -84,7 +84,8 @@ Renderer::Renderer(Fd render_node) : render_node_(std::move(render_node)) {
                                                 .height = 1,
                                                 .depth = 1,
                                                 .array_size = 1};
-    if (virgl_renderer_resource_create(&staging, &staging_, 1) != 0) {
+    if (virgl_renderer_resource_create(&staging, nullptr, 0) != 0 ||
+        virgl_renderer_resource_attach_iov(staging_resource, &staging_, 1) != 0) {
         throw std::runtime_error("virglrenderer has no staging resources: version 0.10 or later is needed");
     }
 }
