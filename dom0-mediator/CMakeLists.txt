@@ -25,7 +25,7 @@ set_target_properties(vmcgd PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY
 install(TARGETS vmcgd DESTINATION sbin)
 
 # The parts of a worker that need no device.
-add_library(vmcg_worker_core STATIC worker/lease_holder.cpp worker/port.cpp worker/queue.cpp
+add_library(vmcg_worker_core STATIC worker/crew.cpp worker/lease_holder.cpp worker/port.cpp worker/queue.cpp
                                     engines/render/command_block.cpp engines/render/pacer.cpp)
 target_link_libraries(vmcg_worker_core PUBLIC vmcg_common vmcg_scheduler)
 

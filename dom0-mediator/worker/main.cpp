@@ -4,12 +4,16 @@
 
 #include <csignal>
 #include <cstdio>
+#include <thread>
 
 #include "dom0-mediator/engines/render/render_engine.hpp"
 #include "dom0-mediator/worker/port.hpp"
 
 namespace vmcg {
 namespace {
+
+// In the order of their queues. Each has a thread, and returns only by an exception.
+constexpr std::array engines{serve_render};
 
 // Above what user databases and container managers hand out. Adding the pid makes each worker's unique.
 constexpr uid_t first_worker_uid = 0x70000000;
@@ -40,6 +44,28 @@ Result<> give_up_privileges() {
     _exit(1);
 }
 
+[[noreturn]] void run_engine(Worker& worker, size_t engine) {
+    uint32_t code = VMCG_FATAL_LOST;
+    std::string reason = "an engine has stopped";
+    try {
+        Port port(worker, engine);
+        port.await_first_request();
+        engines[engine](port);
+    } catch (const ChannelError& error) {
+        code = error.code;
+        reason = error.what();
+    } catch (const std::exception& error) {
+        reason = error.what();
+    }
+    static std::mutex first;
+    first.lock();
+    // The guest may answer the notification by having us killed, so the reason is written first.
+    reason.copy(worker.page.last_words.data(), worker.page.last_words.size() - 1);
+    __atomic_store_n(&worker.channel.fatal, code, __ATOMIC_RELEASE);
+    worker.doorbell.notify();
+    _exit(1);
+}
+
 [[noreturn]] void serve(WorkerPage& page) {
     if (page.has_cgroup && write(Fd(cgroup_procs_fd).get(), "0", 1) != 1) {
         leave(page, fail_errno("cannot join the worker's cgroup").message);
@@ -52,18 +78,12 @@ Result<> give_up_privileges() {
                                               : local_doorbell(Fd(channel_doorbell_fd), channel));
     must(give_up_privileges());
 
-    Worker worker{page, channel, *doorbell, LeaseHolder(page, bell_fd),
+    Worker worker{page, channel, *doorbell, LeaseHolder(page, bell_fd), Crew(channel),
                   Fd(page.has_render_node ? render_node_fd : -1)};
-    try {
-        Port port(worker, VMCG_QUEUE_RENDER);
-        serve_render(port);
-    } catch (const ChannelError& error) {
-        // The guest may answer the notification by having us killed, so the reason is written first.
-        std::string_view(error.what()).copy(page.last_words.data(), page.last_words.size() - 1);
-        __atomic_store_n(&channel.fatal, error.code, __ATOMIC_RELEASE);
-        doorbell->notify();
-        _exit(1);
+    for (size_t engine = 1; engine < engines.size(); ++engine) {
+        std::thread(run_engine, std::ref(worker), engine).detach();
     }
+    run_engine(worker, 0);
 }
 
 }  // namespace

@@ -3,9 +3,9 @@
 
 #include <array>
 #include <deque>
-#include <functional>
 
 #include "dom0-mediator/transport/doorbell.hpp"
+#include "dom0-mediator/worker/crew.hpp"
 #include "dom0-mediator/worker/lease_holder.hpp"
 #include "dom0-mediator/worker/queue.hpp"
 
@@ -17,6 +17,7 @@ struct Worker {
     vmcg_channel& channel;
     Doorbell& doorbell;
     LeaseHolder lease;
+    Crew crew;
     Fd render_node;  // none on a software device
 };
 
@@ -43,6 +44,8 @@ public:
     // Sleeps until the lease changes, a client leaves, `device_fd` is readable or, if asked, a request
     // arrives. It may return early.
     void sleep(const Wait& wait);
+    // Sleeps until the guest first uses this engine, so that its drivers are loaded only then.
+    void await_first_request();
 
 private:
     struct Departure {
@@ -50,11 +53,14 @@ private:
         uint32_t after;  // the newest request when it left
     };
 
+    void answer_doorbell();
+
     Worker& worker_;
     size_t engine_;
     Queue queue_;
     RateLimit idle_doorbells_;
     Nanos deaf_until_{0};
+    uint32_t completed_at_doorbell_ = 0;
     uint32_t departures_total_ = 0;
     std::array<uint8_t, VMCG_LOCAL_CLIENTS_MAX + 1> departures_seen_{};
     std::deque<Departure> departures_;
