@@ -77,9 +77,12 @@ void Books::charge_holders(double elapsed) {
         return;
     }
     const bool by_wall_time = !params_.overlap || line_.anyone_waiting();
-    for (Domain* holder : holders_) {
+    const std::size_t payers = running();
+    for (std::size_t i = 0; i < holders_.size(); ++i) {
+        Domain* holder = holders_[i];
         const double measured = std::exchange(holder->measured, 0);
-        const double part = total > 0 ? measured / total : 1 / static_cast<double>(holders_.size());
+        const double even_part = i < payers ? 1 / static_cast<double>(payers) : 0;
+        const double part = total > 0 ? measured / total : even_part;
         const double cost =
             by_wall_time ? elapsed * part + std::max(0.0, measured - elapsed - kMeterStep) : measured;
         const double reserve_before = holder->reserve.level;
@@ -88,7 +91,8 @@ void Books::charge_holders(double elapsed) {
         holder->cap.spend(params_.overlap ? measured : cost);
         holder->reserve.spend(cost);
 
-        const bool alone = pool_.competitors() == (holder->purse.competing ? 1 : 0);
+        const bool alone =
+            pool_.competitors() == (holder->purse.competing ? 1 : 0) && payers == holders_.size();
         if (alone) {
             holder->reserve.level = std::clamp(holder->reserve.level, std::min(reserve_before, -slice()),
                                                std::max(reserve_before, 0.0));
@@ -96,6 +100,31 @@ void Books::charge_holders(double elapsed) {
         // An Overdue domain earns only as the others spend, so by itself it would run into debt.
         if (holder->purse.competing || !alone) {
             pool_.charge(holder->purse, cost, now_);
+        }
+    }
+}
+
+// The hold meter cannot see whether a lease beside an Overdue domain runs, or only queues on a device
+// that does one command at a time. It is taken to queue until some domain has got past.
+std::size_t Books::running() const {
+    if (params_.overlap) {
+        return holders_.size();
+    }
+    const auto blocker = std::ranges::find_if(
+        holders_, [](const Domain* holder) { return holder->phase == Phase::Overdue && !holder->overtaken; });
+    return std::min(holders_.size(), static_cast<std::size_t>(blocker - holders_.begin()) + 1);
+}
+
+// Those that queued behind a domain could not yield, so their time to do so starts as it leaves.
+void Books::unblock_those_behind(const Domain& leaving) {
+    const std::size_t first = running();
+    if (first == holders_.size() || holders_[first - 1] != &leaving) {
+        return;
+    }
+    for (Domain* holder : std::span(holders_).subspan(first)) {
+        if (holder->phase >= Phase::Draining) {
+            holder->revoked_at = now_;
+            set_phase(*holder, Phase::Draining);
         }
     }
 }
@@ -146,6 +175,7 @@ Domain& Books::add(const Share& share, const Debt& debt) {
 }
 
 Debt Books::remove(Domain& domain) {
+    unblock_those_behind(domain);
     set_phase(domain, Phase::Idle);
     pool_.close(domain.purse);
     lent_by_removed_ += domain.purse.lent;
@@ -181,6 +211,7 @@ void Books::want(Domain& domain) {
 }
 
 void Books::yielded(Domain& domain, bool wants_more) {
+    unblock_those_behind(domain);
     if (domain.phase == Phase::Idle && wants_more) {
         want(domain);
     } else if (domain.holds() && wants_more) {
@@ -228,9 +259,12 @@ void Books::set_phase(Domain& domain, Phase phase) {
     domain.phase = phase;
 
     if (domain.holds() && !held) {
+        domain.overtaken = false;
         holders_.push_back(&domain);
     } else if (held && !domain.holds()) {
-        std::erase(holders_, &domain);
+        const auto place = std::ranges::find(holders_, &domain);
+        std::for_each(holders_.begin(), place, [](Domain* earlier) { earlier->overtaken = true; });
+        holders_.erase(place);
     }
     if (competes(phase) && !domain.purse.competing) {
         pool_.join(domain.purse, now_);

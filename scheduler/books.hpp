@@ -56,7 +56,10 @@ public:
     [[nodiscard]] double slice() const { return amount(params_.tslice); }
     [[nodiscard]] const CreditPool& pool() const { return pool_; }
     [[nodiscard]] const Line& line() const { return line_; }
+    // In the order of their grants.
     [[nodiscard]] const std::vector<Domain*>& holders() const { return holders_; }
+    // How many of the first holders are taken to be on the device, and pay for it.
+    [[nodiscard]] std::size_t running() const;
     // The number of domains that are not Idle, and the last time at which it was above one.
     [[nodiscard]] std::size_t active() const { return active_; }
     [[nodiscard]] std::optional<Time> last_company() const { return last_company_; }
@@ -69,6 +72,7 @@ private:
     void count_time(Domain& domain) const;
     void charge_holders(double elapsed);
     void charge_outside_lease(Domain& domain);
+    void unblock_those_behind(const Domain& leaving);
     void rebase();
     [[nodiscard]] double cap_period() const;
     [[nodiscard]] double most_owed() const;

@@ -56,7 +56,11 @@ void CreditPool::leave(Purse& purse, double keep, Time now) {
     } else {
         competing_weight_ -= purse.weight;
         competing_credit_ -= had;
-        advance(std::max(0.0, had - keep));
+    }
+    if (had > keep) {
+        // The debtor may be away at this moment, every time, and would then sink without end.
+        forgone_ = std::min(forgone_, savings_) + had - keep;
+        forgone_ -= advance(forgone_);
     }
     set_credit(purse, std::min(had, keep), now);
 }
@@ -88,15 +92,19 @@ void CreditPool::pay(double elapsed) {
     // Debt to a domain that has left is worked off no faster than the clock runs, so that a creditor
     // which is away for a moment finds it still there.
     advance(unpaid_ + elapsed);
+    forgone_ -= advance(forgone_);
     unpaid_ = 0;
 }
 
 // Moves virtual time towards the point where the competitors' credits sum to zero. If that point is
 // behind, because a debtor left or a saver joined, it stands still until the point has caught up.
-void CreditPool::advance(double most) {
+double CreditPool::advance(double most) {
     const double income = std::clamp(-competing_credit_, 0.0, most);
-    virtual_time_ += income / competing_weight_;
-    competing_credit_ += income;
+    if (income > 0) {
+        virtual_time_ += income / competing_weight_;
+        competing_credit_ += income;
+    }
+    return income;
 }
 
 double CreditPool::credit(const Purse& purse, Time now) const {

@@ -68,7 +68,8 @@ public:
 
 private:
     void set_credit(Purse& purse, double credit, Time now) const;
-    void advance(double most);
+    // Returns what it paid out.
+    double advance(double most);
 
     double savings_ = 0;
     double virtual_time_ = 0;
@@ -78,6 +79,7 @@ private:
     double competing_weight_ = 0;
     double competing_credit_ = 0;
     double unpaid_ = 0;
+    double forgone_ = 0;  // given up by leavers, and not yet paid to their debtors
 
     // Income per unit of weight: as it is paid, and as it would be if every domain were busy.
     double actual_income_ = 0;

@@ -144,6 +144,10 @@ void Dispatcher::revoke(Domain& holder) {
 
 bool Dispatcher::may_renew(Domain& holder) {
     const Params& params = books_.params();
+    // Only its yield can show that it has got past an Overdue domain, and must start to pay.
+    if (books_.running() < books_.holders().size()) {
+        return false;
+    }
     const Rank own = books_.rank_of(holder, params.tslice);
     if (own.claim == Claim::Ahead || books_.now() - holder.granted_at >= kVisitSlices * params.tslice) {
         holder.visiting = false;

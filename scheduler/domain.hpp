@@ -107,6 +107,7 @@ struct Domain {
     Time granted_at{};
     Time turn_ends{};
     Time revoked_at{};
+    bool overtaken = false;  // a lease that began after its own has ended
 
     Lease lease = Lease::None;
     Lease announced = Lease::None;

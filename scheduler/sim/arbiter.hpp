@@ -35,7 +35,7 @@ public:
     [[nodiscard]] virtual Duration tslice() const = 0;
 };
 
-class Vmcg final : public Arbiter {
+class Vmcg : public Arbiter {
 public:
     explicit Vmcg(const sched::Params& params, sched::TraceSink trace = {})
         : scheduler("gpu0", params, std::move(trace)) {}

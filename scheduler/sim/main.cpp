@@ -32,7 +32,8 @@ void print_replay(const Replay& result) {
     for (const auto& [name, totals] : result.domains) {
         total += seconds(totals.charged);
     }
-    fmt::print("{:24} {:>7} {:>12} {:>12} {:>12}\n", "Name", "Share", "Charged (s)", "Held (s)", "Waited (s)");
+    fmt::print("{:24} {:>7} {:>12} {:>12} {:>12}\n", "Name", "Share", "Charged (s)", "Held (s)",
+               "Waited (s)");
     for (const auto& [name, totals] : result.domains) {
         const std::string quoted = fmt::format("{:?}", name);
         fmt::print("{:24} {:6.1f}% {:12.3f} {:12.3f} {:12.3f}\n", quoted.substr(1, quoted.size() - 2),
@@ -53,8 +54,9 @@ int replay_file(const char* path) {
     std::ifstream file(path, std::ios::binary);
     file.peek();  // A directory opens, and fails only here.
     if (!file.is_open() || file.bad()) {
-        fmt::print(stderr, "vmcg-sim: cannot read {}: {}. Name a file that `vmcgd --trace DIR` wrote in DIR.\n",
-                   path, std::strerror(errno));
+        fmt::print(stderr,
+                   "vmcg-sim: cannot read {}: {}. Name a file that `vmcgd --trace DIR` wrote in DIR.\n", path,
+                   std::strerror(errno));
         return 1;
     }
     try {
@@ -62,8 +64,8 @@ int replay_file(const char* path) {
         print_replay(result);
         return result.differences == 0 ? 0 : 1;
     } catch (const std::runtime_error& error) {
-        fmt::print(stderr, "vmcg-sim: cannot replay {}: {}. Record it again with `vmcgd --trace DIR`.\n", path,
-                   error.what());
+        fmt::print(stderr, "vmcg-sim: cannot replay {}: {}. Record it again with `vmcgd --trace DIR`.\n",
+                   path, error.what());
         return 1;
     }
 }

@@ -98,8 +98,8 @@ private:
         Scheduler& scheduler = *scheduler_;
         switch (record.call) {
             case Call::Params:
-                return accept(scheduler.set_params(
-                    record.now, {Duration(fields[0]), Duration(fields[1]), fields[2] != 0, Duration(fields[3])}));
+                return accept(scheduler.set_params(record.now, {Duration(fields[0]), Duration(fields[1]),
+                                                                fields[2] != 0, Duration(fields[3])}));
             case Call::Add:
                 return add(scheduler, record);
             case Call::Remove:

@@ -78,6 +78,14 @@ struct Figure {
 
 std::vector<Figure> measure(const Policy& policy) {
     const Outcome weights = run_mix(policy, {{128, busy()}, {256, busy()}, {512, busy()}, {1024, busy()}});
+    const Outcome mixed = run_mix(policy, {{256, busy(2ms)},
+                                           {768, busy(500us)},
+                                           {128, busy(8ms)},
+                                           {512, busy(1ms, 40)},
+                                           {1024, busy(2ms)},
+                                           {64, busy(500us)},
+                                           {300, busy(8ms)},
+                                           {2048, busy(1ms, 40)}});
     const Outcome sizes = run_mix(policy, {{256, busy(1ms)}, {256, busy(100ms)}});
     const Outcome tiny = run_mix(policy, {{256, synchronous()}, {256, busy(100ms)}});
     const Outcome tiny_alone = run_mix(policy, {{256, synchronous()}});
@@ -87,6 +95,7 @@ std::vector<Figure> measure(const Policy& policy) {
     const Outcome light = run_mix(policy, {{256, desktop()}, {256, busy(1ms, 30)}, {256, busy(1ms, 30)}});
     return {{"weights_min_max", "Weights", 3, weights.min_max},
             {"device_use", "Device use", 3, std::reduce(weights.shares.begin(), weights.shares.end())},
+            {"mixed_min_max", "Mixed", 3, mixed.min_max},
             {"block_sizes_min_max", "Block sizes", 3, sizes.min_max},
             {"processes_min_max", "Processes", 3, processes.min_max},
             {"synchronous_rate", "Synchronous", 3, tiny.shares[0] / tiny_alone.shares[0]},

@@ -46,7 +46,7 @@ void Simulation::kill(GuestId id) {
 
 void Simulation::mediate(const std::function<void()>& change) {
     for (const GuestId id : holders_) {
-        const Duration total = measured(id);
+        const Duration total = device_time(id) / machine_.meter_step * machine_.meter_step;
         arbiter_.used(now_, guests_[id].domain, total - std::exchange(guests_[id].metered, total));
     }
     change();
@@ -183,6 +183,11 @@ void Simulation::start_batch(GuestId id) {
     }
     guest.predicted += batch.predicted;
     guest.batches.push_back(batch);
+    Duration in_flight{};
+    for (const Batch& each : guest.batches) {
+        in_flight += each.left;
+    }
+    most_in_flight_ = std::max(most_in_flight_, in_flight);
     if (machine_.in_order || !std::exchange(guest.in_line, true)) {
         line_.push_back(id);
     }
@@ -259,8 +264,7 @@ Duration Simulation::work(GuestId id) const {
     return guests_[id].work + std::max(now_ - since, Duration{});
 }
 
-// A meter charges a switch to the domain that it brings in.
-Duration Simulation::measured(GuestId id) const {
+Duration Simulation::device_time(GuestId id) const {
     const Time since = running_ && running_->guest == id ? running_->from : now_;
     return guests_[id].work + guests_[id].switching + (now_ - since);
 }

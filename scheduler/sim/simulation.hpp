@@ -49,6 +49,8 @@ struct Machine {
     Duration signal = std::chrono::microseconds(20);
     // If not zero, the device interleaves domains in steps of this length, as a software device does.
     Duration quantum{};
+    // The meter moves in whole steps, as one that is driven by the kernel's tick does.
+    Duration meter_step{1};
     // Batches run in the order of their arrival, rather than one from each domain in turn.
     bool in_order = false;
     // Workers cut blocks into batches and bound what is in flight.
@@ -83,6 +85,10 @@ public:
     [[nodiscard]] bool has_work(GuestId id) const { return !guests_[id].blocks.empty(); }
     // The time for which the device has run its draws, without the switches.
     [[nodiscard]] Duration work(GuestId id) const;
+    // Its work and the switches to it, which is what a meter sees.
+    [[nodiscard]] Duration device_time(GuestId id) const;
+    // The most work that any worker has had on the device at once, which no revoke can take back.
+    [[nodiscard]] Duration most_in_flight() const { return most_in_flight_; }
     // From submission to completion, of each block of a workload that has a period.
     [[nodiscard]] const std::vector<Duration>& frame_times(GuestId id) const { return guests_[id].frames; }
 
@@ -156,7 +162,6 @@ private:
     void run_worker(GuestId id);
     void start_run();
     void end_run(Run run);
-    [[nodiscard]] Duration measured(GuestId id) const;
     double uniform();
 
     Arbiter& arbiter_;
@@ -173,6 +178,7 @@ private:
     std::deque<GuestId> line_;
     std::optional<Run> running_;
     std::optional<GuestId> last_run_;
+    Duration most_in_flight_{};
 };
 
 // The value that `fraction` of them do not exceed. Zero if there are none.

@@ -1,3 +1,3 @@
-add_executable(scheduler_tests shares_test.cpp)
+add_executable(scheduler_tests invariants_test.cpp rules_test.cpp shares_test.cpp)
 target_link_libraries(scheduler_tests PRIVATE vmcg_simulator GTest::gtest_main)
 gtest_discover_tests(scheduler_tests)

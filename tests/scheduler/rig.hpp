@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "scheduler/sim/simulation.hpp"
+#include "tests/scheduler/referee.hpp"
 
 namespace vmcg::sim {
 
@@ -33,9 +34,8 @@ inline double min_over_max(const std::vector<double>& values) {
 
 class Rig {
 public:
-    explicit Rig(Device device, std::uint64_t seed = 1, sched::TraceSink trace = {})
-        : vmcg({.overlap = device != Device::Hold}, std::move(trace)),
-          sim(vmcg, {.quantum = device == Device::Software ? 1ms : 0ms, .seed = seed}) {}
+    explicit Rig(Device device, const Machine& machine = {}, sched::TraceSink trace = {})
+        : vmcg({.overlap = device != Device::Hold}, std::move(trace)), sim(vmcg, fitted(machine, device)) {}
 
     GuestId add(const Share& share, const Workload& workload, const std::string& name = {}) {
         const std::string unique = "guest" + std::to_string(guests_++);
@@ -57,8 +57,9 @@ public:
     }
     bool transfer(GuestId from, GuestId to, int percent) {
         bool accepted = false;
-        sim.mediate(
-            [&] { accepted = !vmcg.scheduler.set_transfer(sim.now(), sim.domain(from), sim.domain(to), percent); });
+        sim.mediate([&] {
+            accepted = !vmcg.scheduler.set_transfer(sim.now(), sim.domain(from), sim.domain(to), percent);
+        });
         return accepted;
     }
 
@@ -68,25 +69,30 @@ public:
         return account;
     }
 
-    // Runs on, and returns the fraction of that time which went to each guest's draws. The simulated
+    // Runs on, and returns the fraction of that time which the device spent on each guest. The simulated
     // device counts this, not the scheduler.
     std::vector<double> run(Duration duration, const std::function<void()>& watch = {}) {
         std::vector<Duration> before(guests_);
         for (GuestId id = 0; id < guests_; ++id) {
-            before[id] = sim.work(id);
+            before[id] = sim.device_time(id);
         }
         sim.run_for(duration, watch);
         std::vector<double> shares(guests_);
         for (GuestId id = 0; id < guests_; ++id) {
-            shares[id] = ratio(sim.work(id) - before[id], duration);
+            shares[id] = ratio(sim.device_time(id) - before[id], duration);
         }
         return shares;
     }
 
-    Vmcg vmcg;
+    Referee vmcg;
     Simulation sim;
 
 private:
+    static Machine fitted(Machine machine, Device device) {
+        machine.quantum = device == Device::Software ? 1ms : machine.quantum;
+        return machine;
+    }
+
     std::size_t guests_ = 0;
 };
 

@@ -33,11 +33,27 @@ TEST_P(Shares, FollowUnevenWeightsAndKeepTheDeviceFull) {
             mix.add({kWeights.at(i)}, workloads.at(i % workloads.size()));
         }
         std::vector<double> shares = mix.run(30s);
-        EXPECT_GE(std::reduce(shares.begin(), shares.end()), 0.95 * alone(busy())) << count << " guests";
-        for (std::size_t i = 0; i < count; ++i) {
-            shares[i] /= kWeights.at(i);
+        SCOPED_TRACE(testing::Message() << count << " guests");
+        EXPECT_GE(std::reduce(shares.begin(), shares.end()), 0.99);
+        std::vector<double> work;
+        double all_work = 0;
+        for (GuestId id = 0; id < count; ++id) {
+            shares[id] /= kWeights.at(id);
+            work.push_back(ratio(mix.sim.work(id), 30s) / kWeights.at(id));
+            all_work += ratio(mix.sim.work(id), 30s);
         }
-        EXPECT_GE(min_over_max(shares), 0.97) << count << " guests";
+        EXPECT_GE(min_over_max(shares), 0.97);
+        // Leases that overlap can pay for a switch with every draw, which is 10% of the shortest here.
+        const double after_switches = GetParam() == Device::Hold ? 1 : 500.0 / 550;
+        EXPECT_GE(min_over_max(work), 0.97 * after_switches);
+        EXPECT_GE(all_work, 0.99 * after_switches);
+
+        // One turn is 3% of what the lightest gets in 30 s, and the error is no more than that.
+        mix.run(150s);
+        for (GuestId id = 0; id < count; ++id) {
+            shares[id] = ratio(mix.sim.device_time(id), 180s) / kWeights.at(id);
+        }
+        EXPECT_GE(min_over_max(shares), 0.99);
     }
 }
 
@@ -174,6 +190,17 @@ TEST_P(Shares, ADesktopKeepsItsRateBesideTwoHogs) {
     EXPECT_LE(ratio(percentile(frames, 0.99), percentile(beside_hogs(unscheduled), 0.99)), 0.5);
 }
 
+TEST_P(Shares, ACoarseMeterChangesNoShare) {
+    Rig mix(GetParam(), {.meter_step = 10ms});
+    mix.add({256}, busy());
+    mix.add({512}, busy(7ms));
+    mix.add({.weight = 1024, .cap = 25}, busy(1ms, 40));
+    const auto shares = mix.run(30s);
+    EXPECT_NEAR(shares[0], 0.25, 0.01);
+    EXPECT_NEAR(shares[1], 0.50, 0.01);
+    EXPECT_NEAR(shares[2], 0.25, 0.01);
+}
+
 TEST_P(Shares, MinutesAloneMakeNoDebt) {
     const GuestId first = rig.add({}, busy(5ms));
     rig.run(300s);
@@ -220,9 +247,41 @@ TEST_P(Shares, SleepingBetweenBurstsGainsNothing) {
 }
 
 TEST_P(Shares, ACommandThatOverrunsBadlyIsRepaid) {
-    rig.add({}, busy());
-    rig.add({}, busy(600ms));
-    EXPECT_NEAR(rig.run(60s)[0], 0.5, 0.03);
+    for (const Duration command : {300ms, 600ms, 3000ms}) {
+        for (const int others : {1, 3}) {
+            Rig mix(GetParam());
+            const GuestId hog = mix.add({}, busy(command));
+            for (int i = 0; i < others; ++i) {
+                mix.add({}, busy());
+            }
+            const auto shares = mix.run(100 * command);
+            for (const double share : shares) {
+                EXPECT_NEAR(share, 1.0 / (others + 1), 0.03) << command.count() << " of " << shares[hog];
+            }
+        }
+    }
+}
+
+// On this device the light guest's draw ends, and it leaves, just as the other has paused.
+TEST_P(Shares, TimeThatNobodyElseWantedLeavesNoDebt) {
+    const GuestId heavy = rig.add({32}, {.streams = 1, .draw = 15ms, .pause = 4ms});
+    rig.add({256}, {.streams = 1, .draw = 500us, .pause = 6ms});
+    rig.run(60s);
+    EXPECT_GE(rig.account(heavy).credit, -300ms);
+}
+
+TEST(HoldMeter, TheOthersRunBesideAnOverdueCommandAndKeepTheirWeightsAndCaps) {
+    Rig rig(Device::Hold, {.quantum = 1ms});
+    rig.add({}, busy(60s));
+    rig.add({256}, busy());
+    rig.add({768}, busy());
+    const GuestId capped = rig.add({.weight = 4096, .cap = 10}, busy());
+    rig.run(1s);
+    const auto shares = rig.run(20s);
+    // The device gives half of its time to the endless command, and they share the rest.
+    EXPECT_GE(shares[1] + shares[2] + shares[capped], 0.4);
+    EXPECT_NEAR(shares[2] / shares[1], 3, 0.1);
+    EXPECT_NEAR(shares[capped], 0.10, 0.015);
 }
 
 // The example in docs/scheduling.md.
