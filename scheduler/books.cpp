@@ -51,6 +51,7 @@ void Books::amend(Domain& domain, Change change) {
 }
 
 Books::Books(const Params& params) {
+    domains_.reserve(kMaxDomains);
     set_params(params);
 }
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstddef>
-#include <deque>
 #include <vector>
 
 #include "scheduler/credit_pool.hpp"
@@ -82,7 +81,7 @@ private:
     CreditPool pool_;
     Line line_;
 
-    std::deque<Domain> domains_;  // by id; a deque, since the queues point into it
+    std::vector<Domain> domains_;  // by id; reserved in full, since the queues point into it
     std::vector<DomainId> free_ids_;
     std::vector<Domain*> holders_;
     std::vector<Domain*> used_outside_lease_;

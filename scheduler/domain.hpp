@@ -4,9 +4,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <optional>
-#include <set>
-#include <utility>
 
 #include "scheduler/credit_pool.hpp"
 #include "scheduler/scheduler.hpp"
@@ -76,22 +73,6 @@ private:
     Duration mean_pause_{};
 };
 
-struct Domain;
-
-// Domains in the order of a key, and of their ids where keys tie, so that replay is exact.
-template <typename Key>
-struct QueueEntry {
-    Key key;
-    DomainId id;
-    Domain* domain;
-
-    bool operator<(const QueueEntry& other) const {
-        return std::pair(key, id) < std::pair(other.key, other.id);
-    }
-};
-template <typename Key>
-using Queue = std::set<QueueEntry<Key>>;
-
 struct Domain {
     DomainId id = 0;
     bool present = false;
@@ -117,11 +98,6 @@ struct Domain {
     bool woke = false;      // it is waiting after a pause, rather than after a turn
     bool light = false;     // by its rhythm, when it last woke
     bool visiting = false;  // it woke and holds a lease on top of the usual number
-
-    // Its places in the Line.
-    bool ahead = false;
-    Queue<double>::iterator by_weight;
-    std::optional<Queue<Time>::iterator> by_time;
 
     double charged = 0;
     Duration held{};

@@ -1,7 +1,5 @@
 #include "scheduler/line.hpp"
 
-#include <utility>
-
 namespace vmcg::sched {
 namespace {
 
@@ -11,10 +9,6 @@ Time reserve_due(const Domain& domain) {
 
 double deadline(const Domain& domain, double request) {
     return domain.purse.spent + request / domain.purse.weight;
-}
-
-double weight_key(const Domain& domain, double slice) {
-    return domain.ahead ? domain.purse.spent : deadline(domain, slice);
 }
 
 }  // namespace
@@ -31,56 +25,56 @@ Rank rank(const Domain& domain, double par, double request, Time now) {
 
 void Line::insert(Domain& domain, double par, double slice) {
     if (domain.phase == Phase::Throttled) {
-        const Time release = domain.filled_at + domain.cap.time_to_zero();
-        domain.by_time = throttled_.insert({release, domain.id, &domain}).first;
+        throttled_.insert({domain.filled_at + domain.cap.time_to_zero(), domain.id, &domain});
         return;
     }
-    domain.ahead = domain.purse.spent > par;
-    domain.by_weight =
-        (domain.ahead ? ahead_ : in_credit_).insert({weight_key(domain, slice), domain.id, &domain}).first;
+    place(domain, par, slice);
     if (domain.reserve) {
-        domain.by_time = reserved_.insert({reserve_due(domain), domain.id, &domain}).first;
+        reserved_.insert({reserve_due(domain), domain.id, &domain});
     }
 }
 
-void Line::erase(Domain& domain) {
-    const bool throttled = domain.phase == Phase::Throttled;
-    if (!throttled) {
-        (domain.ahead ? ahead_ : in_credit_).erase(domain.by_weight);
-    }
-    if (const auto place = std::exchange(domain.by_time, std::nullopt)) {
-        (throttled ? throttled_ : reserved_).erase(*place);
-    }
+void Line::erase(const Domain& domain) {
+    in_credit_.erase(domain.id);
+    ahead_.erase(domain.id);
+    reserved_.erase(domain.id);
+    throttled_.erase(domain.id);
 }
 
 Domain* Line::first(double par, double slice, Time now) {
-    if (!reserved_.empty() && reserved_.begin()->key <= now) {
-        return reserved_.begin()->domain;
+    if (!reserved_.empty() && reserved_.front().key <= now) {
+        return reserved_.front().domain;
     }
-    while (!ahead_.empty() && ahead_.begin()->key <= par) {
-        move(*ahead_.begin()->domain, slice);
+    const auto move_first = [&](Queue<double>& from) {
+        Domain& domain = *from.front().domain;
+        from.erase(domain.id);
+        place(domain, par, slice);
+    };
+    while (!ahead_.empty() && ahead_.front().key <= par) {
+        move_first(ahead_);
     }
     // Par falls back when a creditor returns.
-    while (!in_credit_.empty() && in_credit_.begin()->domain->purse.spent > par) {
-        move(*in_credit_.begin()->domain, slice);
+    while (!in_credit_.empty() && in_credit_.front().domain->purse.spent > par) {
+        move_first(in_credit_);
     }
     const Queue<double>& queue = in_credit_.empty() ? ahead_ : in_credit_;
-    return queue.empty() ? nullptr : queue.begin()->domain;
+    return queue.empty() ? nullptr : queue.front().domain;
 }
 
 Domain* Line::released(Time now) const {
-    return !throttled_.empty() && throttled_.begin()->key <= now ? throttled_.begin()->domain : nullptr;
+    return !throttled_.empty() && throttled_.front().key <= now ? throttled_.front().domain : nullptr;
 }
 
 std::optional<Time> Line::next_release() const {
-    return throttled_.empty() ? std::nullopt : std::optional(throttled_.begin()->key);
+    return throttled_.empty() ? std::nullopt : std::optional(throttled_.front().key);
 }
 
-void Line::move(Domain& domain, double slice) {
-    auto node = (domain.ahead ? ahead_ : in_credit_).extract(domain.by_weight);
-    domain.ahead = !domain.ahead;
-    node.value().key = weight_key(domain, slice);
-    domain.by_weight = (domain.ahead ? ahead_ : in_credit_).insert(std::move(node)).position;
+void Line::place(Domain& domain, double par, double slice) {
+    if (domain.purse.spent > par) {
+        ahead_.insert({domain.purse.spent, domain.id, &domain});
+    } else {
+        in_credit_.insert({deadline(domain, slice), domain.id, &domain});
+    }
 }
 
 }  // namespace vmcg::sched

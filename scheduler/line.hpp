@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "scheduler/domain.hpp"
+#include "scheduler/queue.hpp"
 
 namespace vmcg::sched {
 
@@ -30,7 +31,7 @@ class Line {
 public:
     // Takes a Waiting or a Throttled domain. Its phase and accounts must not change until it is erased.
     void insert(Domain& domain, double par, double slice);
-    void erase(Domain& domain);
+    void erase(const Domain& domain);
 
     // Whether a domain waits for anything but its own cap.
     [[nodiscard]] bool anyone_waiting() const { return !in_credit_.empty() || !ahead_.empty(); }
@@ -42,7 +43,8 @@ public:
     [[nodiscard]] std::optional<Time> next_release() const;
 
 private:
-    void move(Domain& domain, double slice);
+    // Into the queue by weight that fits it.
+    void place(Domain& domain, double par, double slice);
 
     Queue<double> in_credit_;
     Queue<double> ahead_;

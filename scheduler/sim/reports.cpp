@@ -143,20 +143,27 @@ private:
     std::vector<DomainId> revoked_;
 };
 
-// The median of several rounds' means.
-double decision_ns(int domains, bool overlap) {
-    constexpr int kRounds = 7;
+// The median of several rounds' means, for each device. They take turns, so that a noisy spell on the
+// host falls on all alike.
+std::vector<double> decision_ns(std::vector<BusyDevice>& devices) {
+    constexpr int kRounds = 15;
     constexpr int kDecisions = 50000;
-    BusyDevice device(domains, overlap);
-    std::vector<Duration> rounds;
+    std::vector<std::vector<Duration>> rounds(devices.size());
     for (int round = 0; round < kRounds; ++round) {
-        const Duration start = processor_time();
-        for (int i = 0; i < kDecisions; ++i) {
-            device.wake();
+        for (std::size_t each = 0; each < devices.size(); ++each) {
+            const Duration start = processor_time();
+            for (int i = 0; i < kDecisions; ++i) {
+                devices[each].wake();
+            }
+            rounds[each].push_back(processor_time() - start);
         }
-        rounds.push_back(processor_time() - start);
     }
-    return 1e9 * seconds(percentile(rounds, 0.5)) / kDecisions;
+    std::vector<double> costs;
+    costs.reserve(rounds.size());
+    for (const std::vector<Duration>& times : rounds) {
+        costs.push_back(1e9 * seconds(percentile(times, 0.5)) / kDecisions);
+    }
+    return costs;
 }
 
 }  // namespace
@@ -193,12 +200,19 @@ void print_comparison(bool json) {
 void print_decision_costs(bool json) {
     constexpr int kFewest = 2;
     constexpr int kMost = 4096;
+    std::vector<BusyDevice> devices;
+    for (int domains = kFewest; domains <= kMost; domains *= 2) {
+        devices.emplace_back(domains, true);
+        devices.emplace_back(domains, false);
+    }
+    const std::vector<double> costs = decision_ns(devices);
+    auto next = costs.begin();
     if (!json) {
         fmt::print("| Domains | Overlap (ns) | Hold (ns) |\n|--:|--:|--:|\n");
     }
     for (int domains = kFewest; domains <= kMost; domains *= 2) {
-        const double overlap = decision_ns(domains, true);
-        const double hold = decision_ns(domains, false);
+        const double overlap = *next++;
+        const double hold = *next++;
         if (json) {
             fmt::print("{}{{\"domains\": {}, \"overlap_ns\": {:.1f}, \"hold_ns\": {:.1f}}}{}\n",
                        domains == kFewest ? "[" : " ", domains, overlap, hold, domains == kMost ? "]" : ",");

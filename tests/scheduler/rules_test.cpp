@@ -1,9 +1,12 @@
 // The scheduler call by call: refusals, leases, and traces with their replay.
 #include <gtest/gtest.h>
 
+#include <random>
+#include <set>
 #include <sstream>
 
 #include "scheduler/anticipation.hpp"
+#include "scheduler/queue.hpp"
 #include "scheduler/sim/replay.hpp"
 #include "scheduler/trace.hpp"
 #include "tests/scheduler/churn.hpp"
@@ -227,6 +230,23 @@ TEST(Anticipation, WaitsForShortGapsOnly) {
     EXPECT_LT(guest.window(), sched::Anticipation::kDefaultMaximum);
     EXPECT_EQ(window_after(2ms), sched::Anticipation::kDefaultMaximum);
     EXPECT_EQ(window_after(15ms), 0ns);
+}
+
+TEST(Queue, AgreesWithASortedSet) {
+    std::mt19937 random(1);
+    sched::Queue<int> queue;
+    std::set<std::pair<int, DomainId>> sorted;
+    for (int step = 0; step < 20000; ++step) {
+        const DomainId id = step % 3 == 0 && !sorted.empty() ? sorted.begin()->second : random() % 100;
+        queue.erase(id);
+        if (std::erase_if(sorted, [id](const auto& entry) { return entry.second == id; }) == 0) {
+            const int key = static_cast<int>(random() % 20);
+            queue.insert({key, id, nullptr});
+            sorted.emplace(key, id);
+        }
+        ASSERT_EQ(queue.empty(), sorted.empty());
+        ASSERT_TRUE(queue.empty() || queue.front().id == sorted.begin()->second) << "step " << step;
+    }
 }
 
 Replay replay_text(const std::string& text) {

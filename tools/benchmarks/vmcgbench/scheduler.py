@@ -26,7 +26,7 @@ def simulate(command: str) -> Any:
 
 def judge(costs: list[dict[str, Any]], meter: str) -> list[Figure]:
     cost_ns = {row["domains"]: row[f"{meter}_ns"] for row in costs}
-    return [Figure(f"{meter}: ns a decision at {MANY} domains", cost_ns[MANY], Target(most=1000)),
+    return [Figure(f"{meter}: µs a decision at {MANY} domains", cost_ns[MANY] / 1000, Target(most=1)),
             Figure(f"{meter}: cost at {MOST} over cost at {MANY}", cost_ns[MOST] / cost_ns[MANY],
                    Target(most=math.log(MOST, MANY)))]
 
