@@ -1,0 +1,9 @@
+import pytest
+from vmcgbench.backends import Daemon
+
+
+@pytest.fixture
+def daemon():
+    with Daemon() as running:
+        yield running
+        assert running.alive(), running.log()
