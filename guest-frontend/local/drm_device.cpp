@@ -41,6 +41,20 @@ bool is_closed(int fd, off_t byte) {
     return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
 }
 
+// Without fence descriptors, every timed wait of Mesa's is a loop of polls, and a guest spends most of its
+// time in one while it waits for its turn. So a thread that polls again at once may sleep for as long as it
+// has been polling, which lets a timed wait last twice its timeout at most.
+struct PollingSpell {
+    Nanos began{0};
+    Nanos answered{0};
+
+    Nanos deadline(Nanos now) {
+        using namespace std::chrono_literals;
+        began = now - answered < 1ms ? began : now;
+        return now + std::clamp<Nanos>(now - began, std::chrono::microseconds(VMCG_POLL_SLEEP_US), 64ms);
+    }
+};
+
 // Minor version 0 tells Mesa that there are no fence descriptors, which only a kernel can make.
 int get_version(drm_version& version) {
     const auto give = [](std::string_view text, char* buffer, __kernel_size_t& length) {
@@ -149,12 +163,18 @@ int DrmDevice::wait(off_t tag, void* argument) {
         return 0;
     }
     const bool poll = (request.flags & VIRTGPU_WAIT_NOWAIT) != 0;
-    if (poll && !vmcg_poll_should_sleep(&file->second, fence)) {
+    // A look at each of several buffers of one submit is no wait, so the handle counts too.
+    if (poll && !vmcg_poll_should_sleep(&file->second, fence + request.handle)) {
         return -EBUSY;
     }
     lock.unlock();
-    const Nanos poll_deadline = monotonic_now() + std::chrono::microseconds(VMCG_POLL_SLEEP_US);
-    return end_.wait(queue.ring->retired, fence, poll ? std::optional(poll_deadline) : std::nullopt);
+    if (!poll) {
+        return end_.wait(queue.ring->retired, fence, std::nullopt);
+    }
+    thread_local PollingSpell spell;
+    const int error = end_.wait(queue.ring->retired, fence, spell.deadline(monotonic_now()));
+    spell.answered = error == -EBUSY ? monotonic_now() : Nanos(0);
+    return error;
 }
 
 int DrmDevice::serve(File& file, unsigned number, void* argument) {
