@@ -44,8 +44,6 @@ void vmcg_lane_bind(struct vmcg_lane *lane, struct vmcg_queue *queue)
 	vmcg_queue_init(queue, &lane_ops, lane->link->grants.memory, lane->number, &lane->producer,
 			lane->window_base, lane->window_bytes);
 	queue->owner = lane;
-	/* The backend starts its worker at the first doorbell, so it cannot ask for that one. */
-	vmcg_index_arm(&queue->ring->produced, VMCG_FIRST_INDEX + 1);
 	lane->queue = queue;
 }
 

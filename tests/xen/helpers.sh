@@ -7,7 +7,7 @@ WHY=$(mktemp)
 LOG=$LAB_OUT/vmcgd.log
 # Limits on waiting, which only a failure reaches.
 COMMAND_LIMIT_S=400
-CHANGE_LIMIT_S=90
+CHANGE_LIMIT_S=240
 # shellcheck source=tools/lab/loads.sh
 source "$ROOT/tools/lab/loads.sh"
 # shellcheck source=tests/xen/workloads.sh
@@ -28,7 +28,7 @@ eventually() {
     local deadline=$((SECONDS + CHANGE_LIMIT_S))
     until "${@:2}"; do
         ((SECONDS < deadline)) || fail "waited $CHANGE_LIMIT_S s for $1"
-        sleep 0.5
+        pause 1
     done
 }
 
@@ -75,9 +75,12 @@ node_is() {
     [[ $(xenstore-read "$1" 2>/dev/null) == "$2" ]]
 }
 
+is_connected() {
+    [[ $(xenstore-read "$(backend_path "$1")/state" "$(frontend_path "$1")/state" 2>/dev/null) == 4$'\n'4 ]]
+}
+
 wait_until_connected() {
-    eventually "the backend of $1 to connect" node_is "$(backend_path "$1")/state" 4
-    eventually "the frontend of $1 to connect" node_is "$(frontend_path "$1")/state" 4
+    eventually "both ends of $1 to connect" is_connected "$1"
 }
 
 # has_no_nodes GUEST
@@ -99,20 +102,25 @@ need_guests() {
             DOMID[$guest]=$(xl domid "$guest")
         fi
         if [[ $guest != plain ]]; then
-            node_is "$(frontend_path "$guest")/state" 4 || in_guest "$guest" modprobe vmcg
-            wait_until_connected "$guest"
+            is_connected "$guest" || { in_guest "$guest" modprobe vmcg && wait_until_connected "$guest"; }
         fi
     done
 }
 
-# expect_native_pixels GUEST WORKLOAD
-expect_native_pixels() {
-    local options ours native
-    read -ra options <<<"${PIXEL_OPTIONS[$2]}"
-    in_guest "$1" vmcg-glload "$2" "${options[@]}" --expect-renderer virgl
-    ours=$(field checksum "$OUTPUT")
+# expect_native_checksum GUEST WORKLOAD REPORT
+expect_native_checksum() {
+    local ours native
+    ours=$(field checksum "$3")
     native=$(field checksum "$(<"$FILES/native/$2.json")")
     [[ $ours == "$native" ]] || fail "$2 in $1 has the checksum $ours, and native has $native"
+}
+
+# expect_native_pixels GUEST WORKLOAD
+expect_native_pixels() {
+    local options
+    read -ra options <<<"${PIXEL_OPTIONS[$2]}"
+    in_guest "$1" vmcg-glload "$2" "${options[@]}" --expect-renderer virgl
+    expect_native_checksum "$1" "$2" "$OUTPUT"
 }
 
 # has_frames_beyond GUEST COUNT
@@ -137,12 +145,19 @@ start_loads() {
     done
 }
 
-# The programs must still be rendering, and must end with their pixels intact.
+# A guest that must go on rendering, but leaves the one emulated CPU to the case.
+start_bystander() {
+    start_load "$1" --rate 0.5
+    expect_more_frames "$1"
+}
+
+# The programs must still be rendering, and must end with the pixels that they have natively.
 finish_loads() {
     local guest
     for guest; do
         expect_more_frames "$guest"
         stop_load "$guest" || fail "the program in $guest failed: $(tail -n 2 "$LOADS/$guest.log")"
+        expect_native_checksum "$guest" load "$(<"$LOADS/$guest.json")"
     done
 }
 

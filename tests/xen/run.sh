@@ -50,6 +50,8 @@ stage_files() {
         LIBGL_ALWAYS_SOFTWARE=1 "$BUILD/bin/vmcg-glload" "$workload" "${words[@]}" --expect-renderer llvmpipe \
             >"$1/native/$workload.json"
     done
+    LIBGL_ALWAYS_SOFTWARE=1 "$BUILD/bin/vmcg-glload" "${LOAD_OPTIONS[@]}" --frames 1 --expect-renderer llvmpipe \
+        >"$1/native/load.json"
 }
 
 work=$(mktemp -d)
@@ -57,6 +59,8 @@ touch "$work/results"
 trap finish EXIT
 # shellcheck source=tests/xen/workloads.sh
 source "$HERE/workloads.sh"
+# shellcheck source=tools/lab/loads.sh
+source "$ROOT/tools/lab/loads.sh"
 need_packages piglit jq
 build_project -DVMCG_TESTS=ON
 stage_files "$work/files"

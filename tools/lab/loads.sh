@@ -1,17 +1,24 @@
 # shellcheck shell=bash
 # For scripts in the lab's Dom0: endless GL programs in guests, and the frames that they count themselves.
 
-LOADS=$LAB_OUT/loads
+# In memory, since they are read often.
+LOADS=/run/lab/loads
 # Frames long enough that the device's time, and not the guest's own emulated work, sets their rate.
-LOAD_OPTIONS=(shader --size 128 --cost 600)
+LOAD_OPTIONS=(shader --size 128 --cost 120 --depth 3)
 declare -gA LOAD_PIDS=() MARK_FRAMES=() MARK_MS=()
 
-# start_load GUEST: the program's report goes to $LOADS/GUEST.json, and its progress to GUEST.log.
+# pause SECONDS. Starting a program such as sleep takes the emulated CPU a quarter of a second.
+pause() {
+    [[ -n ${NEVER-} ]] || exec {NEVER}<> <(:)
+    read -rt "$1" -u "$NEVER" || true
+}
+
+# start_load GUEST [OPTION]...: the program's report goes to $LOADS/GUEST.json, and its progress to GUEST.log.
 start_load() {
-    mkdir -p "$LOADS"
+    [[ -d $LOADS ]] || mkdir "$LOADS"
     : >"$LOADS/$1.log"
-    lab-exec "$1" vmcg-glload "${LOAD_OPTIONS[@]}" --expect-renderer virgl --seconds 3600 --progress 1 \
-        >"$LOADS/$1.json" 2>>"$LOADS/$1.log" &
+    lab-exec "$1" vmcg-glload "${LOAD_OPTIONS[@]}" "${@:2}" --expect-renderer virgl --seconds 3600 \
+        --progress 2 >"$LOADS/$1.json" 2>>"$LOADS/$1.log" &
     LOAD_PIDS[$1]=$!
 }
 
@@ -29,13 +36,14 @@ stop_load() {
 
 # read_progress GUEST: sets FRAMES and TIME_MS from the program's last line, or fails if it has none.
 read_progress() {
-    local line pattern='"time": ([0-9]+)\.([0-9]{3})[0-9]*, "frames": ([0-9]+),'
+    local lines index pattern='"time": ([0-9]+)\.([0-9]{3})[0-9]*, "frames": ([0-9]+),'
     FRAMES=0 TIME_MS=0
-    while read -r line; do
-        if [[ $line =~ $pattern ]]; then
+    mapfile -t lines <"$LOADS/$1.log"
+    for ((index = ${#lines[@]} - 1; index >= 0 && FRAMES == 0; index--)); do
+        if [[ ${lines[index]} =~ $pattern ]]; then
             TIME_MS=$((10#${BASH_REMATCH[1]}${BASH_REMATCH[2]})) FRAMES=${BASH_REMATCH[3]}
         fi
-    done <"$LOADS/$1.log"
+    done
     ((FRAMES > 0))
 }
 

@@ -46,15 +46,15 @@ for guest in "${guests[@]}"; do
     until read_progress "$guest"; do
         check_running "$guest"
         say "waiting for the first frames in \"$guest\""
-        sleep "$progress_s"
+        pause "$progress_s"
     done
 done
 vmcg list
 
-sleep "$progress_s"
+pause "$progress_s"
 mark "${guests[@]}"
 for ((elapsed = progress_s; elapsed <= count_s; elapsed += progress_s)); do
-    sleep "$progress_s"
+    pause "$progress_s"
     line=''
     for guest in "${guests[@]}"; do
         check_running "$guest"

@@ -40,7 +40,8 @@ destroy_rendering() {
 
 destroy_in_mid_frame() {
     need_guests pv pvh
-    start_loads pv pvh
+    start_bystander pvh
+    start_loads pv
     destroy_rendering pv "$(listed pv worker_pid)"
     finish_loads pvh
 }

@@ -8,18 +8,18 @@ one_line_gives_the_device() {
 }
 test_case "one vmcg line and xl create connect a PV and a PVH guest" one_line_gives_the_device
 
-# pixels_beside GUEST BUSY_GUEST
+# pixels_beside GUEST OTHER_GUEST WORKLOAD...
 pixels_beside() {
     local workload
     need_guests "$1" "$2"
-    start_loads "$2"
-    for workload in shader draws upload; do
+    start_bystander "$2"
+    for workload in "${@:3}"; do
         expect_native_pixels "$1" "$workload"
     done
     finish_loads "$2"
 }
-test_case "a PV guest reads back native pixels while a PVH guest renders" pixels_beside pv pvh
-test_case "a PVH guest reads back native pixels while a PV guest renders" pixels_beside pvh pv
+test_case "a PV guest reads back native pixels while a PVH guest renders" pixels_beside pv pvh draws upload
+test_case "a PVH guest reads back native pixels while a PV guest renders" pixels_beside pvh pv draws upload
 
 textures_stream_through_the_window() {
     local window_bytes

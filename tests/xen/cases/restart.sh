@@ -3,7 +3,8 @@
 
 worker_dies() {
     need_guests pv pvh
-    start_loads pv pvh
+    start_bystander pv
+    start_loads pvh
     kill -KILL "$(listed pvh worker_pid)"
     expect_load_to_fail pvh
     finish_loads pv

@@ -4,14 +4,14 @@
 
 # count_frames TOTAL GUEST...: lets a change settle, and counts until the guests have that many together.
 count_frames() {
-    sleep 3
+    pause 3
     mark "${@:2}"
     eventually "$1 frames" have_counted "$@"
 }
 
 have_counted() {
     local guest total=0
-    sleep 2
+    pause 2
     for guest in "${@:2}"; do
         has_frames_beyond "$guest" 0
         count "$guest"

@@ -25,25 +25,23 @@ bad_key() {
 # bad_keys [KEY VALUE REASON]...
 bad_keys() {
     need_guests pv pvh
-    start_loads pvh
+    start_bystander pvh
     while (($#)); do
         bad_key "$1" "$2" "$3"
         shift 3
     done
     finish_loads pvh
 }
-test_case "a bad ring reference ends only that channel, with a reason" bad_keys \
+test_case "a bad ring reference, event channel or protocol version ends only that channel, with a reason" bad_keys \
     directory-ref 4000000 'grant reference 4000000 is not granted' \
-    directory-ref $'12\n\e[2J' 'directory-ref is "12\\x0a\\x1b\[2J"'
-test_case "a bad event channel ends only that channel, with a reason" bad_keys \
-    event-channel 999999 'cannot bind .* 999999'
-test_case "another protocol version ends only that channel, with a reason" bad_keys \
+    directory-ref $'12\n\e[2J' 'directory-ref is "12\\x0a\\x1b\[2J"' \
+    event-channel 999999 'cannot bind .* 999999' \
     version 99 'protocol version 99, .*Update vmcgd'
 
 state_flood() {
     local lines_before lines flood
     need_guests pv pvh
-    start_loads pvh
+    start_bystander pvh
     in_guest pv rmmod vmcg
     lines_before=$(wc -l <"$LOG")
     lab-exec pv python3 -S "$FILES/flip_state.py" >"$LAB_OUT/flips" &
