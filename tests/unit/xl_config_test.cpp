@@ -73,6 +73,8 @@ constexpr Spelling spellings[] = {
     {"Spaces", "name\t=\t'desk'\n  vmcg   =   [ ' weight = 512 , cap = 50 ' ]  \n"},
     {"NoSpaces", "name='desk';vmcg=['weight=512,cap=50']\n"},
     {"Crlf", "name = 'desk'\r\n\r\nvmcg = [\r\n'weight=512,cap=50',\r\n]\r\n"},
+    {"Cr", "# ours\rname = 'desk'\rvmcg = [ 'weight=512,cap=50' ]\r"},
+    {"NoBreakSpaces", "name =\xc2\xa0'desk'\nvmcg\xc2\xa0= [ 'weight=512,cap=50' ]\n"},
     {"ByteOrderMark", "\xef\xbb\xbfname = 'desk'\nvmcg = [ 'weight=512,cap=50' ]\n"},
     {"NoLastLineEnd", "name = 'desk'\nvmcg = [ 'weight=512,cap=50' ]"},
     {"NoList", "name = 'desk'\nvmcg = 'weight=512,cap=50'\n"},
@@ -116,6 +118,7 @@ TEST_F(XlConfigTest, ALineOfAnotherShapeIsRefused) {
 
 TEST_F(XlConfigTest, ASyntaxErrorHasItsLine) {
     EXPECT_THAT(read("name = 'desk'\n\nvmcg = [ weight=512 ]\n"), HasSubstr("desk.cfg:3: "));
+    EXPECT_THAT(read("name = 'desk'\n\nvmcg =\n"), HasSubstr("desk.cfg:3: "));
 }
 
 TEST_F(XlConfigTest, WhatIsNoGuestsFileIsRefused) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstdio>
 #include <memory>
 
@@ -22,7 +23,16 @@ Error in_file(const fs::path& file, std::string_view cause) {
     return fail("{}: {}", printable(file.string()), cause);
 }
 
-// Without the byte order mark and the carriage returns, which libxlutil rejects.
+std::string replace_all(std::string_view text, std::string_view part, char with) {
+    std::string result;
+    for (size_t at = text.find(part); at != std::string_view::npos; at = text.find(part)) {
+        result.append(text.substr(0, at)).push_back(with);
+        text.remove_prefix(at + part.size());
+    }
+    return result.append(text);
+}
+
+// With no byte order mark and with Unix line ends, as libxlutil needs it.
 Result<std::string> read_text(const fs::path& file) {
     const File stream(std::fopen(file.c_str(), "re"), std::fclose);
     std::string text;
@@ -44,8 +54,7 @@ Result<std::string> read_text(const fs::path& file) {
     if (text.starts_with(byte_order_mark)) {
         text.erase(0, byte_order_mark.size());
     }
-    std::erase(text, '\r');
-    return text + '\n';
+    return replace_all(replace_all(text, "\r\n", '\n'), "\r", '\n') + '\n';
 }
 
 Result<std::optional<Settings>> read_vmcg_line(const XLU_Config& config) {
@@ -79,7 +88,18 @@ struct Parsed {
     Result<std::optional<Settings>> settings;
 };
 
-Result<Parsed> parse(const fs::path& file, const std::string& text) {
+// The first line of libxlutil's report is ":LINE: CAUSE", since it is given no file name.
+Error syntax_error(const fs::path& file, std::string_view report) {
+    std::string_view cause = report.substr(0, report.find('\n'));
+    cause.remove_prefix(cause.starts_with(':') ? 1 : 0);
+    int line = 0;
+    cause.remove_prefix(std::from_chars(cause.begin(), cause.end(), line).ptr - cause.begin());
+    // It blames the line before for an error at a line's end.
+    line += cause.starts_with(": config parsing error near <newline>") ? 1 : 0;
+    return fail("{}:{}{}", printable(file.string()), line, printable(cause));
+}
+
+Result<Parsed> parse_exactly(const fs::path& file, const std::string& text) {
     std::array<char, 1024> report{};
     const File report_stream(::fmemopen(report.data(), report.size() - 1, "w"), std::fclose);
     const std::unique_ptr<XLU_Config, decltype(&xlu_cfg_destroy)> config(
@@ -88,10 +108,8 @@ Result<Parsed> parse(const fs::path& file, const std::string& text) {
         return in_file(file, "there is no memory to parse it");
     }
     if (xlu_cfg_readdata(config.get(), text.data(), static_cast<int>(text.size())) != 0) {
-        // The first line is ":LINE: CAUSE", after the empty file name above.
         std::fflush(report_stream.get());
-        const std::string_view lines = report.data();
-        return fail("{}{}", printable(file.string()), printable(lines.substr(0, lines.find('\n'))));
+        return syntax_error(file, report.data());
     }
     const char* name = nullptr;
     if (xlu_cfg_get_string(config.get(), "name", &name, 1) != 0) {
@@ -102,6 +120,12 @@ Result<Parsed> parse(const fs::path& file, const std::string& text) {
         return Parsed{name, in_file(file, "vmcg: " + settings.error().message)};
     }
     return Parsed{name, settings};
+}
+
+// Text pasted from a web page has no-break spaces. In a file that parses, they are part of a string.
+Result<Parsed> parse(const fs::path& file, const std::string& text) {
+    auto parsed = parse_exactly(file, text);
+    return parsed ? parsed : parse_exactly(file, replace_all(text, "\xc2\xa0", ' '));
 }
 
 bool is_backup(const fs::path& file) {
