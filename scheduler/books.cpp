@@ -15,6 +15,11 @@ constexpr double kMeterStep = 10e6;
 // credit scheduler. A shorter period would spend a small cap on getting started.
 constexpr double kCapPeriodSlices = 3;
 
+// A domain that pauses stays owed for this many of its longest recent waits. A synchronous guest that
+// loses its turn a few times in a row waits for a neighbour's whole block each time.
+constexpr double kWaitsOwed = 3;
+constexpr double kWaitDecay = 7.0 / 8;
+
 Duration rounded(double nanoseconds) {
     return Duration(std::llround(nanoseconds));
 }
@@ -273,7 +278,10 @@ void Books::set_phase(Domain& domain, Phase phase) {
     } else if (!competes(phase) && domain.purse.competing) {
         // Credit beyond the savings is kept only if the domain came by it through being made to wait.
         const double owed = std::max(domain.purse.credit_then, slice()) + amount(domain.waited_since_join);
-        pool_.leave(domain.purse, std::min(owed, most_owed()), now_);
+        // A desktop waits a little for every frame, and must not save all of that up for a burst.
+        domain.recent_wait = std::max(amount(domain.waited_since_join), kWaitDecay * domain.recent_wait);
+        const double most = std::min(slice() + kWaitsOwed * domain.recent_wait, most_owed());
+        pool_.leave(domain.purse, std::min(owed, most), now_);
     }
     if (domain.wants()) {
         line_.insert(domain, pool_.par(), slice());

@@ -32,7 +32,11 @@ struct Allowance {
         level = std::max(level, std::min(level + rate * elapsed, ceiling));
     }
     void spend(double cost) { level -= rate > 0 ? cost : 0; }
+    // What was saved at a higher rate shrinks with it.
     void set_rate(double fraction) {
+        if (level > 0 && fraction < rate) {
+            level *= fraction / rate;
+        }
         rate = fraction;
         level = rate > 0 ? level : 0;
     }
@@ -103,6 +107,7 @@ struct Domain {
     Duration held{};
     Duration waited{};
     Duration waited_since_join{};
+    double recent_wait = 0;
 
     [[nodiscard]] bool wants() const { return phase == Phase::Throttled || phase == Phase::Waiting; }
     [[nodiscard]] bool holds() const { return phase >= Phase::Holding; }

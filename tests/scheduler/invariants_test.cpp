@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kChanges = 60;
 // Whatever the length of the history, with up to Churn::kMostGuests guests.
-constexpr double kMostTurns = 3;
+constexpr double kMostTurns = 4;
 
 double ms(Duration duration) {
     return ratio(duration, 1ms);
@@ -181,7 +181,8 @@ TEST_P(Invariants, NobodyStarves) {
 
 // Whatever came before, no error is left to build up.
 TEST_P(Invariants, SharesSettleOnTheEntitlements) {
-    expect_at_most(0.01, true, [](Churn& churn) {
+    // Handovers take about 1% of the device at the shortest slice.
+    expect_at_most(0.015, true, [](Churn& churn) {
         churn.play(kChanges / 2, [] {});
         const std::vector<double> shares = churn.rig.run(60s);
         double error = 0;

@@ -236,6 +236,14 @@ TEST_P(Shares, SleepingBuysNoLongBurst) {
     EXPECT_LE(rig.run(500ms)[sleeper], 0.54);
 }
 
+TEST_P(Shares, LightWorkBuysNoLongBurst) {
+    rig.add({}, busy(5ms));
+    const GuestId desk = rig.add({}, desktop());
+    rig.run(60s);
+    rig.sim.set_workload(desk, busy());
+    EXPECT_LE(rig.run(500ms)[desk], 0.6);
+}
+
 TEST_P(Shares, SleepingBetweenBurstsGainsNothing) {
     for (const Duration nap : {4ms, 20ms, 100ms}) {
         Rig pair(GetParam());
