@@ -15,6 +15,10 @@ constexpr Nanos patrol_interval = 250ms;
 // Starting the drivers and making contexts need no lease. A worker that has spent this much that way
 // is stopped until its next turn, whether it is honest or not.
 constexpr Nanos off_lease_allowance = 50ms;
+// Enough for a desktop's frame. The stopped holders use nothing meanwhile, and so pay nothing.
+constexpr Nanos longest_hurry = 4ms;
+// For the guest to wake and see its fence.
+constexpr Nanos hurry_after_yield = 300us;
 constexpr uint64_t max_trace_bytes = 1U << 30;
 
 std::ofstream open_trace(const std::string& folder, const std::string& device) {
@@ -197,16 +201,26 @@ void Device::read_meter(DomainId id, Nanos now, bool thorough) {
 
 void Device::decide(Nanos now) {
     for (const sched::Decision& decision : scheduler_.decide(now)) {
-        apply(decision);
+        apply(decision, now);
     }
-    if (const auto deadline = scheduler_.next_deadline()) {
+    if (hurried_ && !holders_.contains(hurried_->id)) {
+        hurried_->until = std::min(hurried_->until, now + hurry_after_yield);
+    }
+    if (hurried_ && now >= hurried_->until) {
+        hurry(std::nullopt);
+    }
+    auto deadline = scheduler_.next_deadline();
+    if (hurried_) {
+        deadline = std::min(deadline.value_or(hurried_->until), hurried_->until);
+    }
+    if (deadline) {
         deadline_.set(*deadline);
     } else {
         deadline_.cancel();
     }
 }
 
-void Device::apply(const sched::Decision& decision) {
+void Device::apply(const sched::Decision& decision, Nanos now) {
     Tenant& tenant = seats_.at(decision.id).tenant.value();
     if (decision.lease != sched::Lease::None && holders_.insert(decision.id).second) {
         ++tenant.generation;
@@ -216,6 +230,24 @@ void Device::apply(const sched::Decision& decision) {
     page.tslice_ns = params().tslice.count();
     page.lease = LeaseWord{tenant.generation, static_cast<uint32_t>(decision.lease)};
     tenant.process->ring();
+    if (decision.urgent && may_use_cpu_scheduler() && !hurried_) {
+        hurry(Hurried{decision.id, now + longest_hurry});
+    }
+}
+
+void Device::hurry(std::optional<Hurried> hurried) {
+    hurried_ = hurried;
+    for (const DomainId id : std::exchange(paused_, {})) {
+        if (const auto seat = seats_.find(id); seat != seats_.end() && seat->second.tenant) {
+            seat->second.tenant->process->set_stopped(false);
+        }
+    }
+    for (const DomainId id : holders_) {
+        if (hurried && id != hurried->id) {
+            seats_.at(id).tenant.value().process->set_stopped(true);
+            paused_.push_back(id);
+        }
+    }
 }
 
 void Device::patrol() {
@@ -228,6 +260,9 @@ void Device::patrol() {
         read_meter(id, now, true);
         Tenant& tenant = *seat.tenant;
         tenant.process->page().tslice_ns = params().tslice.count();
+        if (may_use_cpu_scheduler()) {
+            tenant.process->demote_rasterisers();
+        }
         if (!holders_.contains(id) && tenant.off_lease > off_lease_allowance) {
             tenant.process->set_stopped(true);
             scheduler_.want(now, id);

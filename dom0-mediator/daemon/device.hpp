@@ -72,13 +72,22 @@ private:
         Usage usage;
         std::optional<Tenant> tenant;
     };
+    struct Hurried {
+        sched::DomainId id;
+        Nanos until;
+    };
 
+    // To cut latency, and never for shares: it would mean nothing on a GPU.
+    bool may_use_cpu_scheduler() const { return hardware_.software() && metered(); }
     // Charges the holders up to now, and returns now.
     Nanos catch_up();
     void read_meter(sched::DomainId id, Nanos now, bool thorough);
     void decide(Nanos now);
     Result<> decide_unless(const std::optional<sched::Refusal>& refusal, Nanos now);
-    void apply(const sched::Decision& decision);
+    void apply(const sched::Decision& decision, Nanos now);
+    // A software device runs its holders side by side, so a light domain's frame would take several times
+    // as long beside busy ones. This stops them for a moment, or with nothing lets them go on.
+    void hurry(std::optional<Hurried> hurried);
     void patrol();
 
     std::string name_;
@@ -89,6 +98,8 @@ private:
     sched::Scheduler scheduler_;
     std::map<sched::DomainId, Seat> seats_;
     std::set<sched::DomainId> holders_;
+    std::optional<Hurried> hurried_;
+    std::vector<sched::DomainId> paused_;
     Timer deadline_;
     Timer patrol_;
 };

@@ -6,6 +6,7 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "common/prompt_thread.hpp"
 #include "common/unix_socket.hpp"
 #include "dom0-mediator/control/server.hpp"
 #include "dom0-mediator/daemon/mediator.hpp"
@@ -67,6 +68,7 @@ void prepare_process() {
     sigprocmask(SIG_BLOCK, &stop, nullptr);
     std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGCHLD, SIG_DFL);
+    set_thread_prompt(true);
     // A domain takes about a dozen descriptors.
     if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;

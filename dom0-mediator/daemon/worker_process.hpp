@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "dom0-mediator/daemon/event_loop.hpp"
 #include "dom0-mediator/daemon/hardware.hpp"
@@ -37,6 +38,8 @@ public:
     // Each of these reaches its children too.
     void set_stopped(bool stopped);
     void kill();
+    // Lowers llvmpipe's threads a little, once it has drawn. Every worker's are lowered alike.
+    void demote_rasterisers();
 
 private:
     WorkerProcess() = default;
@@ -48,6 +51,8 @@ private:
     pid_t pid_ = 0;
     bool stopped_ = false;
     bool killed_ = false;
+    bool searched_ = false;
+    std::vector<pid_t> rasterisers_;
     Mapping page_;
     std::unique_ptr<Meter> meter_;
     Fd pidfd_;

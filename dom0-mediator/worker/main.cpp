@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <thread>
 
+#include "common/prompt_thread.hpp"
 #include "dom0-mediator/engines/render/render_engine.hpp"
 #include "dom0-mediator/worker/port.hpp"
 
@@ -77,6 +78,7 @@ Result<> give_up_privileges() {
     const auto doorbell = must(page.port != 0 ? xen_doorbell(Fd(channel_doorbell_fd), page.port)
                                               : local_doorbell(Fd(channel_doorbell_fd), channel));
     must(give_up_privileges());
+    set_thread_prompt(false);  // The drivers' threads must not inherit that from the mediator.
 
     Worker worker{page, channel, *doorbell, LeaseHolder(page, bell_fd), Crew(channel),
                   Fd(page.has_render_node ? render_node_fd : -1)};

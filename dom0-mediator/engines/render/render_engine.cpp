@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdio>
 
+#include "common/prompt_thread.hpp"
 #include "dom0-mediator/engines/render/command_block.hpp"
 #include "dom0-mediator/engines/render/pacer.hpp"
 #include "dom0-mediator/engines/render/renderer.hpp"
@@ -219,6 +220,7 @@ private:
 
 void serve_render(Port& port) {
     RenderEngine engine(port);
+    set_thread_prompt(true);
     for (;;) {
         engine.step();
     }
