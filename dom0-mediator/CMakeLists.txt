@@ -13,7 +13,7 @@ target_link_libraries(vmcg_local_doorbell PUBLIC vmcg_common)
 add_library(vmcg_mediator STATIC
             control/commands.cpp control/reports.cpp control/server.cpp
             daemon/device.cpp daemon/domain.cpp daemon/event_loop.cpp daemon/hardware.cpp daemon/mediator.cpp
-            daemon/store.cpp daemon/worker_process.cpp
+            daemon/rasterisers.cpp daemon/store.cpp daemon/worker_process.cpp
             meters/cpu_meter.cpp meters/fdinfo.cpp
             transport/local/local_transport.cpp)
 target_link_libraries(vmcg_mediator PUBLIC vmcg_common vmcg_scheduler spdlog::spdlog

@@ -230,7 +230,7 @@ void Device::apply(const sched::Decision& decision, Nanos now) {
     page.tslice_ns = params().tslice.count();
     page.lease = LeaseWord{tenant.generation, static_cast<uint32_t>(decision.lease)};
     tenant.process->ring();
-    if (decision.urgent && may_use_cpu_scheduler() && !hurried_) {
+    if (decision.urgent && hardware_.software() && metered() && !hurried_) {
         hurry(Hurried{decision.id, now + longest_hurry});
     }
 }
@@ -260,8 +260,8 @@ void Device::patrol() {
         read_meter(id, now, true);
         Tenant& tenant = *seat.tenant;
         tenant.process->page().tslice_ns = params().tslice.count();
-        if (may_use_cpu_scheduler()) {
-            tenant.process->demote_rasterisers();
+        if (hardware_.software()) {
+            tenant.process->arrange_rasterisers();
         }
         if (!holders_.contains(id) && tenant.off_lease > off_lease_allowance) {
             tenant.process->set_stopped(true);

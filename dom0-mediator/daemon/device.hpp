@@ -77,8 +77,6 @@ private:
         Nanos until;
     };
 
-    // To cut latency, and never for shares: it would mean nothing on a GPU.
-    bool may_use_cpu_scheduler() const { return hardware_.software() && metered(); }
     // Charges the holders up to now, and returns now.
     Nanos catch_up();
     void read_meter(sched::DomainId id, Nanos now, bool thorough);

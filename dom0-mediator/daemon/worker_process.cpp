@@ -3,13 +3,11 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <csignal>
 #include <cstring>
-#include <fstream>
 #include <list>
 #include <map>
 #include <vector>
@@ -19,18 +17,12 @@
 namespace vmcg {
 namespace {
 
-namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 // A correct worker reports about twice in a turn, and the shortest turn is one small block.
 const RateLimit report_limit(2000, 50us);
 const RateLimit log_read_limit(64, 2ms);
 constexpr size_t max_line_bytes = 1000;
-// llvmpipe starts one for each core, up to 32.
-constexpr size_t max_rasterisers = 64;
-// Enough for the threads that hand a frame on to get a CPU when they wake, and little enough to leave the
-// device a quarter of a core that another program keeps busy.
-constexpr int rasteriser_niceness = 5;
 
 // A worker that its owner has let go of. Its meter stays until it is gone, as a cgroup must.
 struct Dying {
@@ -203,26 +195,21 @@ void WorkerProcess::set_stopped(bool stopped) {
     if (std::exchange(stopped_, stopped) == stopped) {
         return;
     }
-    // The process's signal goes to its main thread, which may have to wait for a CPU behind the very
-    // threads that are to be stopped.
-    for (const pid_t thread : stopped ? std::span(rasterisers_) : std::span<pid_t>()) {
-        tgkill(pid_, thread, SIGSTOP);
+    if (stopped && rasterisers_) {
+        rasterisers_->stop();
     }
     ::kill(-pid_, stopped ? SIGSTOP : SIGCONT);
 }
 
-void WorkerProcess::demote_rasterisers() {
-    if (page().engines[VMCG_QUEUE_RENDER].blocks == 0 || std::exchange(searched_, true)) {
+void WorkerProcess::arrange_rasterisers() {
+    if (rasterisers_ || page().engines[VMCG_QUEUE_RENDER].blocks == 0) {
         return;
     }
-    std::error_code code;
-    for (fs::directory_iterator task(fmt::format("/proc/{}/task", pid_), code), end; !code && task != end; task.increment(code)) {
-        std::string name;
-        std::ifstream(task->path() / "comm") >> name;
-        if (name.starts_with("llvmpipe-") && rasterisers_.size() < max_rasterisers) {
-            const pid_t thread = rasterisers_.emplace_back(std::stoi(task->path().filename()));
-            setpriority(PRIO_PROCESS, thread, getpriority(PRIO_PROCESS, 0) + rasteriser_niceness);
-        }
+    rasterisers_.emplace(pid_);
+    if (meter_) {
+        rasterisers_->demote();
+    } else {
+        rasterisers_->spread();
     }
 }
 

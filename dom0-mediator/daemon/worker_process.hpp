@@ -5,10 +5,10 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "dom0-mediator/daemon/event_loop.hpp"
 #include "dom0-mediator/daemon/hardware.hpp"
+#include "dom0-mediator/daemon/rasterisers.hpp"
 #include "dom0-mediator/meters/meter.hpp"
 #include "dom0-mediator/transport/transport.hpp"
 #include "dom0-mediator/worker/worker_page.hpp"
@@ -38,8 +38,8 @@ public:
     // Each of these reaches its children too.
     void set_stopped(bool stopped);
     void kill();
-    // Lowers llvmpipe's threads a little, once it has drawn. Every worker's are lowered alike.
-    void demote_rasterisers();
+    // For a worker on a software device. It acts once, when the worker has begun to draw.
+    void arrange_rasterisers();
 
 private:
     WorkerProcess() = default;
@@ -51,8 +51,7 @@ private:
     pid_t pid_ = 0;
     bool stopped_ = false;
     bool killed_ = false;
-    bool searched_ = false;
-    std::vector<pid_t> rasterisers_;
+    std::optional<Rasterisers> rasterisers_;
     Mapping page_;
     std::unique_ptr<Meter> meter_;
     Fd pidfd_;
