@@ -21,7 +21,8 @@ inline void set_thread_prompt(bool prompt) {
         uint64_t runtime_ns, deadline_ns, period_ns;
     } attributes{};
     constexpr uint32_t normal_policy = 0;
-    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) == 0 && attributes.policy == normal_policy) {
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) == 0 &&
+        attributes.policy == normal_policy) {
         attributes.runtime_ns = prompt ? 300'000 : 0;
         syscall(SYS_sched_setattr, 0, &attributes, 0);
     }

@@ -69,8 +69,8 @@ Result<uint32_t> parse_number(const NumberKey& key, std::string_view text) {
     const uint64_t scale = scale_of(key.name, lowered(trimmed({end, text.end()})));
     const uint64_t value = number * scale;
     if (error != std::errc{} || scale == 0 || value < key.least || value > key.most) {
-        return fail("bad {} \"{}\": give a whole number from {} to {}{}", key.name, printable(text), key.least,
-                    key.most, key.unit);
+        return fail("bad {} \"{}\": give a whole number from {} to {}{}", key.name, printable(text),
+                    key.least, key.most, key.unit);
     }
     return static_cast<uint32_t>(value);
 }
@@ -92,13 +92,15 @@ Result<> parse_pair(std::string_view pair, Settings& settings) {
     }
     if (const auto* key = std::ranges::find(text_keys, name, &TextKey::name); key != text_keys.end()) {
         if (value.empty() || value.size() > max_text_bytes || printable(value) != value) {
-            return fail("bad {} \"{}\": give a name of 1 to {} bytes", name, printable(value), max_text_bytes);
+            return fail("bad {} \"{}\": give a name of 1 to {} bytes", name, printable(value),
+                        max_text_bytes);
         }
         settings.*key->field = value;
         return {};
     }
-    return fail("unknown key \"{}\": the keys are weight, cap, reserve, memory, device, screens, backend and owner",
-                printable(name));
+    return fail(
+        "unknown key \"{}\": the keys are weight, cap, reserve, memory, device, screens, backend and owner",
+        printable(name));
 }
 
 // The length of the printable UTF-8 character that `text` starts with, or 0.
@@ -184,8 +186,8 @@ std::vector<std::string> ineffective_settings(const Settings& settings) {
 
 Result<> check_domain_name(std::string_view name) {
     if (name.empty() || name.size() > VMCG_NAME_MAX_BYTES || printable(name) != name) {
-        return fail("bad domain name \"{}\": give 1 to {} bytes of printable UTF-8", printable(name.substr(0, 300)),
-                    VMCG_NAME_MAX_BYTES);
+        return fail("bad domain name \"{}\": give 1 to {} bytes of printable UTF-8",
+                    printable(name.substr(0, 300)), VMCG_NAME_MAX_BYTES);
     }
     if (name.find_first_not_of("0123456789") == std::string_view::npos) {
         return fail("bad domain name \"{}\": a number would be taken for a domid. Add a letter", name);

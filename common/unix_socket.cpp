@@ -18,7 +18,8 @@ struct Message {
 
     iovec data;
     alignas(cmsghdr) std::array<char, CMSG_SPACE(max_fds * sizeof(int))> control{};
-    msghdr header{.msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+    msghdr header{
+        .msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
 };
 
 // Calls bind() or connect() on a new socket.
@@ -26,7 +27,8 @@ Result<Fd> with_address(const std::string& path, int flags, std::string_view ver
     sockaddr_un address{.sun_family = AF_UNIX};
     if (path.empty() || path.size() >= sizeof(address.sun_path)) {
         errno = ENAMETOOLONG;
-        return fail("cannot {} \"{}\": a socket's path has 1 to {} bytes", verb, path, sizeof(address.sun_path) - 1);
+        return fail("cannot {} \"{}\": a socket's path has 1 to {} bytes", verb, path,
+                    sizeof(address.sun_path) - 1);
     }
     path.copy(address.sun_path, path.size());
     Fd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0));
@@ -83,7 +85,8 @@ bool send_with_fds(int socket, std::span<const std::byte> bytes, std::span<const
 
 bool receive_with_fds(int socket, std::span<std::byte> bytes, std::span<Fd> fds) {
     Message message(bytes.data(), bytes.size());
-    const ssize_t received = TEMP_FAILURE_RETRY(recvmsg(socket, &message.header, MSG_WAITALL | MSG_CMSG_CLOEXEC));
+    const ssize_t received =
+        TEMP_FAILURE_RETRY(recvmsg(socket, &message.header, MSG_WAITALL | MSG_CMSG_CLOEXEC));
     const cmsghdr* rights = received > 0 ? CMSG_FIRSTHDR(&message.header) : nullptr;
     if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
         for (size_t i = 0; CMSG_LEN((i + 1) * sizeof(int)) <= rights->cmsg_len; ++i) {

@@ -80,14 +80,14 @@
 
 /* Values of vmcg_completion.status. */
 #define VMCG_STATUS_OK 0U
-#define VMCG_STATUS_INVALID 1U /* no such object, an id in use, or arguments that were refused */
+#define VMCG_STATUS_INVALID 1U	 /* no such object, an id in use, or arguments that were refused */
 #define VMCG_STATUS_NO_MEMORY 2U /* a limit was reached */
 
 struct vmcg_request {
-	__u16 op;	/* defined by the queue */
-	__u16 flags;	/* defined by the operation */
+	__u16 op;    /* defined by the queue */
+	__u16 flags; /* defined by the operation */
 	__u32 context;
-	__u32 offset;	/* the request's bytes in the window, if it has any */
+	__u32 offset; /* the request's bytes in the window, if it has any */
 	__u32 bytes;
 	__u32 args[12];
 };
@@ -95,7 +95,7 @@ VMCG_ASSERT(sizeof(struct vmcg_request) == 64);
 
 struct vmcg_completion {
 	__u32 status;
-	__u32 value;	/* defined by the operation */
+	__u32 value; /* defined by the operation */
 };
 VMCG_ASSERT(sizeof(struct vmcg_completion) == 8);
 
@@ -109,9 +109,9 @@ struct vmcg_index {
 VMCG_ASSERT(sizeof(struct vmcg_index) == 128);
 
 struct vmcg_ring {
-	struct vmcg_index produced;	/* written by the frontend */
-	struct vmcg_index executed;	/* written by the backend */
-	struct vmcg_index retired;	/* written by the backend */
+	struct vmcg_index produced; /* written by the frontend */
+	struct vmcg_index executed; /* written by the backend */
+	struct vmcg_index retired;  /* written by the backend */
 	__u8 reserved[2688];
 	struct vmcg_completion completions[VMCG_RING_SLOTS];
 	struct vmcg_request requests[VMCG_RING_SLOTS];
@@ -119,9 +119,9 @@ struct vmcg_ring {
 VMCG_ASSERT(sizeof(struct vmcg_ring) == 3UL * VMCG_PAGE_BYTES);
 
 struct vmcg_channel {
-	__u32 fatal;		/* written once, by the backend */
+	__u32 fatal; /* written once, by the backend */
 	__u32 reserved0[15];
-	__u32 notifications;	/* the local transport's futex; unused on Xen */
+	__u32 notifications; /* the local transport's futex; unused on Xen */
 	__u32 reserved1[1007];
 	struct vmcg_ring rings[VMCG_QUEUES];
 	__u8 reserved2[3 * VMCG_PAGE_BYTES];

@@ -41,10 +41,10 @@ VMCG_ASSERT(sizeof(struct vmcg_join) == 272);
 
 struct vmcg_joined {
 	__u32 version;
-	__u32 features;	/* those that both sides have */
+	__u32 features; /* those that both sides have */
 	__u32 window_bytes;
-	__u32 client;	/* 1 to VMCG_LOCAL_CLIENTS_MAX */
-	char error[496];	/* empty, or why the process may not join */
+	__u32 client;	 /* 1 to VMCG_LOCAL_CLIENTS_MAX */
+	char error[496]; /* empty, or why the process may not join */
 };
 VMCG_ASSERT(sizeof(struct vmcg_joined) == 512);
 

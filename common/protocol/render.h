@@ -77,7 +77,7 @@ VMCG_ASSERT(sizeof(struct vmcg_resource_info) == 48);
 #define VMCG_TRANSFER_MAX_BYTES (1U << 30)
 
 struct vmcg_transfer {
-	__u32 header;	/* 13 << 16 | VMCG_CMD_TRANSFER */
+	__u32 header; /* 13 << 16 | VMCG_CMD_TRANSFER */
 	__u32 flags;
 	__u32 resource;
 	__u32 level;

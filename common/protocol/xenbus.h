@@ -63,7 +63,7 @@
 #define VMCG_DIRECTORY_REFS 1023U
 
 struct vmcg_directory {
-	__u32 next;	/* the grant reference of the next page, if more references are needed */
+	__u32 next; /* the grant reference of the next page, if more references are needed */
 	__u32 refs[VMCG_DIRECTORY_REFS];
 };
 VMCG_ASSERT(sizeof(struct vmcg_directory) == VMCG_PAGE_BYTES);

@@ -40,8 +40,10 @@ public:
             raise(fail("vmcgd has no command \"{}\". Use vmcg and vmcgd of one release", printable(name)));
         }
         if (!command->for_anyone && !peer_.is_operator) {
-            raise(fail("permission denied: uid {} may not change domains or settings. Run this as root, or "
-                             "join the group vmcg", peer_.uid));
+            raise(
+                fail("permission denied: uid {} may not change domains or settings. Run this as root, or "
+                     "join the group vmcg",
+                     peer_.uid));
         }
         const Json result = (this->*command->handler)();
         return {line_of({{"result", result}, {"notes", notes_}}), std::move(hold_)};
@@ -98,8 +100,9 @@ private:
     Json set_timing() {
         const auto tslice = field<int>("tslice_ms");
         const auto ratelimit = field<int>("ratelimit_us");
-        must(mediator_.set_timing(tslice ? std::optional<Nanos>(std::chrono::milliseconds(*tslice)) : std::nullopt,
-                                  ratelimit ? std::optional<Nanos>(std::chrono::microseconds(*ratelimit)) : std::nullopt));
+        must(mediator_.set_timing(
+            tslice ? std::optional<Nanos>(std::chrono::milliseconds(*tslice)) : std::nullopt,
+            ratelimit ? std::optional<Nanos>(std::chrono::microseconds(*ratelimit)) : std::nullopt));
         return {};
     }
 
@@ -155,7 +158,9 @@ private:
 Answer run_command(const ControlContext& context, std::string_view request, const Peer& peer) {
     try {
         const auto shallow = [](int depth, Json::parse_event_t, Json&) {
-            return depth <= max_json_depth ? true : throw std::runtime_error("a malformed request: it is nested too deeply");
+            return depth <= max_json_depth
+                       ? true
+                       : throw std::runtime_error("a malformed request: it is nested too deeply");
         };
         return Command(context, Json::parse(request, shallow), peer).run();
     } catch (const Json::exception& error) {

@@ -10,7 +10,9 @@ Json report_device(Device& device) {
     Json engines;
     for (size_t engine = 0; engine < engine_names.size(); ++engine) {
         const bool served = (VMCG_FEATURES >> engine & 1) != 0;
-        engines[std::string(engine_names[engine])] = !served ? "unavailable" : hardware.software() ? "software" : "hardware";
+        engines[std::string(engine_names[engine])] = !served               ? "unavailable"
+                                                     : hardware.software() ? "software"
+                                                                           : "hardware";
     }
     const sched::Ledger ledger = device.ledger();
     Json report{{"name", device.name()},
@@ -73,10 +75,11 @@ Json report_host(const Mediator& mediator, bool xen) {
             {"transport", xen ? "xen" : "local"},
             {"devices", devices},
             {"scheduler", report_timing(mediator.policy())},
-            {"grant_budget", {{"total_bytes", budget.total_bytes()},
-                              {"used_bytes", budget.used_bytes()},
-                              {"windows", budget.windows()},
-                              {"next_window_bytes", budget.next_window().value_or(0)}}}};
+            {"grant_budget",
+             {{"total_bytes", budget.total_bytes()},
+              {"used_bytes", budget.used_bytes()},
+              {"windows", budget.windows()},
+              {"next_window_bytes", budget.next_window().value_or(0)}}}};
 }
 
 Json report_timing(const Policy& policy) {
@@ -88,11 +91,12 @@ Json report_transfers(Mediator& mediator) {
     const int64_t now_ms = unix_time_ms();
     for (const auto& [names, transfer] : mediator.policy().transfers) {
         if (transfer.until_ms.value_or(INT64_MAX) > now_ms) {
-            transfers.push_back({{"from", names.first},
-                                 {"to", names.second},
-                                 {"percent", transfer.percent},
-                                 {"remaining_ms", transfer.until_ms ? Json(*transfer.until_ms - now_ms) : Json()},
-                                 {"active", mediator.can_transfer(names.first, names.second)}});
+            transfers.push_back(
+                {{"from", names.first},
+                 {"to", names.second},
+                 {"percent", transfer.percent},
+                 {"remaining_ms", transfer.until_ms ? Json(*transfer.until_ms - now_ms) : Json()},
+                 {"active", mediator.can_transfer(names.first, names.second)}});
         }
     }
     return transfers;

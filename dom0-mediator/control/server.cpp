@@ -43,8 +43,9 @@ std::optional<Peer> peer_of(int socket) {
     if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &bytes) != 0) {
         return std::nullopt;
     }
-    return Peer{credentials.uid, credentials.pid,
-                credentials.uid == 0 || credentials.uid == geteuid() || in_operators_group(socket, credentials.gid)};
+    return Peer{
+        credentials.uid, credentials.pid,
+        credentials.uid == 0 || credentials.uid == geteuid() || in_operators_group(socket, credentials.gid)};
 }
 
 }  // namespace
@@ -69,14 +70,16 @@ ControlServer::~ControlServer() {
 void ControlServer::accept_one() {
     Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     const auto peer = socket ? peer_of(socket.get()) : std::nullopt;
-    if (!peer || std::ranges::count(connections_, peer->uid, [](const Connection& c) { return c.peer.uid; }) >=
-                     static_cast<ptrdiff_t>(max_connections)) {
+    if (!peer || std::ranges::count(connections_, peer->uid, [](const Connection& c) {
+                     return c.peer.uid;
+                 }) >= static_cast<ptrdiff_t>(max_connections)) {
         return;
     }
     const auto connection = connections_.emplace(connections_.end());
     connection->socket = std::move(socket);
     connection->peer = *peer;
-    connection->deadline.emplace([this, connection] { connections_.erase(connection); }).set_after(exchange_timeout);
+    connection->deadline.emplace([this, connection] { connections_.erase(connection); })
+        .set_after(exchange_timeout);
     connection->watch.emplace(connection->socket.get(), [this, connection] {
         if (connection->answer && !connection->answer->line.empty()) {
             send_answer(connection);
@@ -107,7 +110,8 @@ void ControlServer::receive(Handle connection) {
             connections_.erase(connection);
         }
     } else if (input.size() > max_request_bytes) {
-        connection->answer = Answer{fmt::format("{{\"error\":\"a request has {} bytes at most\"}}\n", max_request_bytes)};
+        connection->answer =
+            Answer{fmt::format("{{\"error\":\"a request has {} bytes at most\"}}\n", max_request_bytes)};
         send_answer(connection);
     } else if (const size_t end = input.find('\n'); end != std::string::npos) {
         connection->answer = run_command(context_, std::string_view(input).substr(0, end), connection->peer);

@@ -43,7 +43,8 @@ public:
     const sched::Params& params() const { return scheduler_.params(); }
     size_t domain_count() const { return seats_.size(); }
 
-    Result<sched::DomainId> add(const std::string& domain, const sched::Share& share, const sched::Debt& debt);
+    Result<sched::DomainId> add(const std::string& domain, const sched::Share& share,
+                                const sched::Debt& debt);
     sched::Debt remove(sched::DomainId id);
     Result<> set_share(sched::DomainId id, const sched::Share& share);
     Result<> set_params(const sched::Params& params);

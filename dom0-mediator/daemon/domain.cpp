@@ -13,7 +13,8 @@ const RateLimit start_limit(10, 250ms);
 
 }  // namespace
 
-Domain::Domain(DomainSpec spec, Settings settings, Device& device, sched::DomainId seat, uint32_t window_bytes)
+Domain::Domain(DomainSpec spec, Settings settings, Device& device, sched::DomainId seat,
+               uint32_t window_bytes)
     : spec_(std::move(spec)),
       settings_(std::move(settings)),
       device_(device),
@@ -86,7 +87,8 @@ void Domain::start_worker() {
                 }
                 end_channel();
             }};
-    auto worker = WorkerProcess::start(channel_.value(), window_bytes_, device_.hardware(), device_.metered(), std::move(events));
+    auto worker = WorkerProcess::start(channel_.value(), window_bytes_, device_.hardware(), device_.metered(),
+                                       std::move(events));
     if (!worker) {
         log(spdlog::level::err, worker.error().message);
         disconnect();
@@ -95,8 +97,10 @@ void Domain::start_worker() {
     worker_ = std::move(*worker);
     device_.worker_started(seat_, *worker_, [this](Nanos timeout) {
         if (!closing_) {
-            log(spdlog::level::err, fmt::format("the channel has ended: it kept the device for {:g} s after its turn, "
-                                                "which is the hang timeout", timeout / 1.0s));
+            log(spdlog::level::err,
+                fmt::format("the channel has ended: it kept the device for {:g} s after its turn, "
+                            "which is the hang timeout",
+                            timeout / 1.0s));
             disconnect();
         }
     });

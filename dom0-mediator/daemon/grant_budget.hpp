@@ -21,7 +21,8 @@ public:
         if (free_bytes < least_channel_bytes) {
             return std::nullopt;
         }
-        const uint64_t kept = (promised_domains - std::min(promised_domains, windows_ + 1)) * least_channel_bytes;
+        const uint64_t kept =
+            (promised_domains - std::min(promised_domains, windows_ + 1)) * least_channel_bytes;
         const uint64_t spare = free_bytes - std::min(free_bytes, kept);
         return std::clamp<uint64_t>(std::bit_floor(spare / 4), VMCG_WINDOW_MIN_BYTES, largest_window_bytes);
     }

@@ -24,7 +24,8 @@ Result<Hardware> probe(const std::string& path) {
     if (drmGetNodeTypeFromFd(node->get()) != DRM_NODE_RENDER) {
         return fail("{} is not a render node. Give one such as /dev/dri/renderD128, or \"software\"", path);
     }
-    const std::unique_ptr<drmVersion, decltype(&drmFreeVersion)> version(drmGetVersion(node->get()), drmFreeVersion);
+    const std::unique_ptr<drmVersion, decltype(&drmFreeVersion)> version(drmGetVersion(node->get()),
+                                                                         drmFreeVersion);
     if (!version) {
         return fail_errno("cannot ask for the driver of " + path);
     }

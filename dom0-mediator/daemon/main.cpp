@@ -48,16 +48,24 @@ void describe(CLI::App& app, Options& options) {
         ->check(CLI::IsMember({"xen", "local"}));
     app.add_option("--socket", options.socket, "Where `vmcg` finds this daemon")->type_name("PATH");
     app.add_option("--state-dir", options.state_dir, "Where settings are stored")->type_name("DIR");
-    app.add_option("--device", options.devices, "A render node or \"software\"; repeatable. Default: every render node")
-        ->type_name("SPEC")->default_str("");
+    app.add_option("--device", options.devices,
+                   "A render node or \"software\"; repeatable. Default: every render node")
+        ->type_name("SPEC")
+        ->default_str("");
     app.add_option("--meter", options.meter, "Charge by the device's best meter, or by the time held")
         ->check(CLI::IsMember({"auto", "hold"}));
-    app.add_option("--hang-timeout", options.hang_timeout_s, "Reset a domain that overstays its turn by this long")
-        ->type_name("SECONDS")->check(CLI::Range(0.1, 86400.0));
-    app.add_option("--grant-budget", options.grant_budget_mib, "Guest memory to map at most, over all domains")
-        ->type_name("MIB")->check(CLI::Range(2, 65536));
-    app.add_option("--trace", options.trace, "Record each device's scheduling for `vmcg-sim replay`")->type_name("DIR");
-    app.add_option("--log-level", options.log_level)->check(CLI::IsMember({"debug", "info", "warning", "error"}));
+    app.add_option("--hang-timeout", options.hang_timeout_s,
+                   "Reset a domain that overstays its turn by this long")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(0.1, 86400.0));
+    app.add_option("--grant-budget", options.grant_budget_mib,
+                   "Guest memory to map at most, over all domains")
+        ->type_name("MIB")
+        ->check(CLI::Range(2, 65536));
+    app.add_option("--trace", options.trace, "Record each device's scheduling for `vmcg-sim replay`")
+        ->type_name("DIR");
+    app.add_option("--log-level", options.log_level)
+        ->check(CLI::IsMember({"debug", "info", "warning", "error"}));
 }
 
 void prepare_process() {
@@ -77,16 +85,17 @@ void prepare_process() {
 }
 
 std::vector<std::unique_ptr<Device>> open_devices(const Options& options) {
-    const DeviceOptions device_options{
-        .hold_meter = options.meter == "hold",
-        .hang_timeout = std::chrono::duration_cast<Nanos>(std::chrono::duration<double>(options.hang_timeout_s)),
-        .trace_folder = options.trace};
+    const DeviceOptions device_options{.hold_meter = options.meter == "hold",
+                                       .hang_timeout = std::chrono::duration_cast<Nanos>(
+                                           std::chrono::duration<double>(options.hang_timeout_s)),
+                                       .trace_folder = options.trace};
     if (std::error_code ignored; !options.trace.empty()) {
         std::filesystem::create_directories(options.trace, ignored);
     }
     std::vector<std::unique_ptr<Device>> devices;
     for (const Hardware& hardware : must(find_hardware(options.devices))) {
-        devices.push_back(std::make_unique<Device>(fmt::format("gpu{}", devices.size()), hardware, device_options));
+        devices.push_back(
+            std::make_unique<Device>(fmt::format("gpu{}", devices.size()), hardware, device_options));
         spdlog::info("{} is {} ({}), with the {} meter", devices.back()->name(),
                      hardware.software() ? "a software device, not a GPU" : hardware.path, hardware.driver,
                      devices.back()->meter_name());

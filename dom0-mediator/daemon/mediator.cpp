@@ -56,7 +56,8 @@ Result<Device*> Mediator::place(const DomainSpec& spec, const Settings& settings
     }
     const auto named = std::ranges::find(devices_, *settings.device, &Device::name);
     if (named == devices_.end()) {
-        return fail("there is no device \"{}\" for \"{}\". `vmcg info` lists them", *settings.device, spec.name);
+        return fail("there is no device \"{}\" for \"{}\". `vmcg info` lists them", *settings.device,
+                    spec.name);
     }
     return named->get();
 }
@@ -67,14 +68,18 @@ Result<Domain*> Mediator::add(DomainSpec spec) {
     }
     for (const Domain& other : domains_) {
         if (other.name() == spec.name || other.domid() == spec.domid) {
-            return fail("\"{}\" is already attached, as domain {}. Change it with `vmcg sched-credit`, or detach "
-                        "it first", other.name(), other.domid());
+            return fail(
+                "\"{}\" is already attached, as domain {}. Change it with `vmcg sched-credit`, or detach "
+                "it first",
+                other.name(), other.domid());
         }
     }
     const auto window_bytes = budget_.next_window();
     if (!window_bytes) {
-        return fail("cannot attach \"{}\": {} domains have used up the grant budget of {} MiB. Detach one, or "
-                    "raise vmcgd's --grant-budget", spec.name, domains_.size(), budget_.total_bytes() >> 20);
+        return fail(
+            "cannot attach \"{}\": {} domains have used up the grant budget of {} MiB. Detach one, or "
+            "raise vmcgd's --grant-budget",
+            spec.name, domains_.size(), budget_.total_bytes() >> 20);
     }
     Settings settings = overlay(overlay(spec.from_file, stored_settings(spec)), spec.from_command);
     const auto device = place(spec, settings);
@@ -82,7 +87,8 @@ Result<Domain*> Mediator::add(DomainSpec spec) {
         return device.error();
     }
     const auto debt = std::ranges::find(debts_, spec.name, &decltype(debts_)::value_type::first);
-    const auto seat = (*device)->add(spec.name, share_of(settings), debt != debts_.end() ? debt->second : sched::Debt{});
+    const auto seat =
+        (*device)->add(spec.name, share_of(settings), debt != debts_.end() ? debt->second : sched::Debt{});
     if (!seat) {
         return seat.error();
     }
@@ -90,10 +96,12 @@ Result<Domain*> Mediator::add(DomainSpec spec) {
         debts_.erase(debt);
     }
     budget_.take(*window_bytes);
-    Domain& domain = domains_.emplace_back(std::move(spec), std::move(settings), **device, *seat, *window_bytes);
-    domain.log(spdlog::level::info, fmt::format("attached to {} as domain {}, with weight {} and a window of {} MiB",
-                                                domain.device().name(), domain.domid(),
-                                                share_of(domain.settings()).weight, *window_bytes >> 20));
+    Domain& domain =
+        domains_.emplace_back(std::move(spec), std::move(settings), **device, *seat, *window_bytes);
+    domain.log(spdlog::level::info,
+               fmt::format("attached to {} as domain {}, with weight {} and a window of {} MiB",
+                           domain.device().name(), domain.domid(), share_of(domain.settings()).weight,
+                           *window_bytes >> 20));
     for (const std::string& note : ineffective_settings(domain.settings())) {
         domain.log(spdlog::level::warn, note);
     }
@@ -109,7 +117,9 @@ void Mediator::remove(Domain& domain) {
         debts_.resize(std::min(debts_.size(), max_remembered_debts));
     }
     budget_.give_back(domain.window_bytes());
-    std::erase_if(applied_, [&](const auto& item) { return item.first.first == &domain || item.first.second == &domain; });
+    std::erase_if(applied_, [&](const auto& item) {
+        return item.first.first == &domain || item.first.second == &domain;
+    });
     if (domain.spec().unnamed) {  // The name will never come back.
         Policy changed = policy();
         drop_transfers(domain.name(), changed);
@@ -146,7 +156,8 @@ Result<> Mediator::apply(Domain& domain, const Settings& settings, std::optional
         return set;
     }
     if (auto saved = policy ? store_.save(std::move(*policy)) : Result(); !saved) {
-        static_cast<void>(domain.device().set_share(domain.seat(), share_of(domain.settings())));  // It held before.
+        static_cast<void>(
+            domain.device().set_share(domain.seat(), share_of(domain.settings())));  // It held before.
         return saved;
     }
     domain.set_settings(settings);
@@ -173,7 +184,8 @@ Result<> Mediator::change(Domain& domain, const Settings& changes, bool store) {
 }
 
 void Mediator::drop_transfers(const std::string& name, Policy& policy) const {
-    std::erase_if(policy.transfers, [&](const auto& item) { return item.first.first == name || item.first.second == name; });
+    std::erase_if(policy.transfers,
+                  [&](const auto& item) { return item.first.first == name || item.first.second == name; });
 }
 
 Result<> Mediator::forget(const std::string& domain) {
@@ -181,7 +193,8 @@ Result<> Mediator::forget(const std::string& domain) {
     const auto attached = find(name);
     Policy changed = policy();
     drop_transfers(name, changed);
-    if (changed.domains.erase(name) == 0 && changed.transfers.size() == policy().transfers.size() && !attached) {
+    if (changed.domains.erase(name) == 0 && changed.transfers.size() == policy().transfers.size() &&
+        !attached) {
         return fail("nothing is stored for \"{}\", and no such domain is attached", printable(name));
     }
     Result<> forgotten;
@@ -223,7 +236,8 @@ bool Mediator::can_transfer(const std::string& from, const std::string& to) {
     return giver && taker && &(*giver)->device() == &(*taker)->device();
 }
 
-Result<> Mediator::set_transfer(const std::string& from, const std::string& to, const Policy::Transfer& transfer) {
+Result<> Mediator::set_transfer(const std::string& from, const std::string& to,
+                                const Policy::Transfer& transfer) {
     const std::pair names(name_of(from), name_of(to));
     Policy changed = policy();
     std::erase_if(changed.transfers, [](const auto& item) { return has_expired(item.second); });
@@ -239,15 +253,16 @@ Result<> Mediator::set_transfer(const std::string& from, const std::string& to, 
     }
     if (transfer.percent != 0) {
         if (!can_transfer(from, to)) {
-            return fail("cannot transfer credit from \"{}\" to \"{}\": they are on different devices", names.first, names.second);
+            return fail("cannot transfer credit from \"{}\" to \"{}\": they are on different devices",
+                        names.first, names.second);
         }
         int given = 0;
         for (const auto& [other_names, other] : changed.transfers) {
             given += other_names.first == names.first ? other.percent : 0;
         }
         if (transfer.percent < 0 || transfer.percent > 100 - given) {
-            return fail("cannot transfer {}% of the credit of \"{}\": it has {}% left to give{}", transfer.percent,
-                        names.first, 100 - given,
+            return fail("cannot transfer {}% of the credit of \"{}\": it has {}% left to give{}",
+                        transfer.percent, names.first, 100 - given,
                         given != 0 ? ". Lower one of those that `vmcg credit-transfer` lists first" : "");
         }
         changed.transfers[names] = transfer;
@@ -269,7 +284,9 @@ void Mediator::apply_transfers() {
         }
     }
     const auto set = [](const std::pair<Domain*, Domain*>& pair, int percent) {
-        if (const auto done = pair.first->device().set_transfer(pair.first->seat(), pair.second->seat(), percent); !done) {
+        if (const auto done =
+                pair.first->device().set_transfer(pair.first->seat(), pair.second->seat(), percent);
+            !done) {
             spdlog::error("{}", done.error().message);
         }
     };
@@ -287,7 +304,8 @@ void Mediator::apply_transfers() {
     applied_ = std::move(wanted);
     if (next_end_ms) {
         // The wall clock can be set, so it is looked at again every minute.
-        transfer_timer_.set_after(std::chrono::milliseconds(std::min<int64_t>(*next_end_ms - unix_time_ms(), 60'000)));
+        transfer_timer_.set_after(
+            std::chrono::milliseconds(std::min<int64_t>(*next_end_ms - unix_time_ms(), 60'000)));
     }
 }
 

@@ -23,7 +23,8 @@ constexpr int niceness = 5;
 Rasterisers::Rasterisers(pid_t worker) : worker_(worker) {
     std::error_code code;
     fs::directory_iterator task(fmt::format("/proc/{}/task", worker), code);
-    for (size_t read = 0; task != fs::directory_iterator() && read < most_threads_read; task.increment(code), ++read) {
+    for (size_t read = 0; task != fs::directory_iterator() && read < most_threads_read;
+         task.increment(code), ++read) {
         std::string name;
         std::ifstream(task->path() / "comm") >> name;
         if (name.starts_with("llvmpipe-")) {

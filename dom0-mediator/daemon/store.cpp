@@ -20,7 +20,8 @@ constexpr size_t max_entries = 65536;
 json to_json(const Policy& policy) {
     json domains = json::object();
     for (const auto& [name, entry] : policy.domains) {
-        domains[name] = {{"settings", format_settings(entry.settings)}, {"xl_cfg", format_settings(entry.from_file)}};
+        domains[name] = {{"settings", format_settings(entry.settings)},
+                         {"xl_cfg", format_settings(entry.from_file)}};
     }
     json transfers = json::array();
     for (const auto& [names, transfer] : policy.transfers) {
@@ -74,9 +75,11 @@ Result<> keep_damaged(const fs::path& file, std::string_view cause) {
             continue;
         }
         if (rename(file.c_str(), kept.c_str()) != 0) {
-            return fail_errno(fmt::format("{} is damaged ({}), and cannot be moved aside", file.native(), cause));
+            return fail_errno(
+                fmt::format("{} is damaged ({}), and cannot be moved aside", file.native(), cause));
         }
-        spdlog::error("{} is damaged ({}). It is kept as {}, and no stored setting applies", file.native(), cause, kept);
+        spdlog::error("{} is damaged ({}). It is kept as {}, and no stored setting applies", file.native(),
+                      cause, kept);
         return {};
     }
 }
@@ -90,11 +93,13 @@ Result<Store> Store::open(const fs::path& folder) {
     fs::create_directories(folder, code);
     store.folder_ = Fd(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (!store.folder_) {
-        return fail("{}. Give another --state-dir",
-                    fail_errno("cannot use the folder " + folder.native(), code ? code.value() : errno).message);
+        return fail(
+            "{}. Give another --state-dir",
+            fail_errno("cannot use the folder " + folder.native(), code ? code.value() : errno).message);
     }
     if (flock(store.folder_.get(), LOCK_EX | LOCK_NB) != 0) {
-        return fail("another vmcgd keeps its settings in {}. Stop it, or give another --state-dir", folder.native());
+        return fail("another vmcgd keeps its settings in {}. Stop it, or give another --state-dir",
+                    folder.native());
     }
     std::ifstream input(store.file_);
     if (!input) {
@@ -103,8 +108,10 @@ Result<Store> Store::open(const fs::path& folder) {
     try {
         const json document = json::parse(input);
         if (const int version = document.at("version"); version > format_version) {
-            return fail("{} has format {}, from a newer vmcgd; this one reads format {}. Upgrade, or give "
-                        "another --state-dir", store.file_.native(), version, format_version);
+            return fail(
+                "{} has format {}, from a newer vmcgd; this one reads format {}. Upgrade, or give "
+                "another --state-dir",
+                store.file_.native(), version, format_version);
         }
         store.policy_ = policy_from(document);
     } catch (const std::exception& error) {
@@ -117,14 +124,15 @@ Result<Store> Store::open(const fs::path& folder) {
 
 Result<> Store::save(Policy policy) {
     if (policy.domains.size() + policy.transfers.size() > max_entries) {
-        return fail("the store is at its limit of {} domains and transfers. Drop some with `vmcg forget`", max_entries);
+        return fail("the store is at its limit of {} domains and transfers. Drop some with `vmcg forget`",
+                    max_entries);
     }
     const std::string text = to_json(policy).dump(2) + "\n";
     const std::string draft = file_.native() + ".new";
     const Fd output(::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0644));
     errno = output ? ENOSPC : errno;  // A short write sets none.
-    if (!output || write(output.get(), text.data(), text.size()) != std::ssize(text) || fsync(output.get()) != 0 ||
-        rename(draft.c_str(), file_.c_str()) != 0) {
+    if (!output || write(output.get(), text.data(), text.size()) != std::ssize(text) ||
+        fsync(output.get()) != 0 || rename(draft.c_str(), file_.c_str()) != 0) {
         const Error error = fail_errno("nothing was changed: cannot write " + file_.native());
         unlink(draft.c_str());
         return error;

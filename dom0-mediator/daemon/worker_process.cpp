@@ -87,7 +87,9 @@ Result<pid_t> spawn(const std::map<int, int>& descriptors, std::vector<std::stri
     std::ranges::transform(variables, pointers.begin(), [](std::string& text) { return text.data(); });
     pid_t pid = 0;
     const bool copied = std::ranges::all_of(copies, [](const Fd& fd) { return static_cast<bool>(fd); });
-    const int code = copied ? posix_spawn(&pid, program.c_str(), &actions, &attributes, arguments.data(), pointers.data()) : EMFILE;
+    const int code =
+        copied ? posix_spawn(&pid, program.c_str(), &actions, &attributes, arguments.data(), pointers.data())
+               : EMFILE;
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     if (code != 0) {
@@ -99,7 +101,8 @@ Result<pid_t> spawn(const std::map<int, int>& descriptors, std::vector<std::stri
 }  // namespace
 
 Result<std::unique_ptr<WorkerProcess>> WorkerProcess::start(const Channel& channel, uint32_t window_bytes,
-                                                            const Hardware& hardware, bool metered, Events events) {
+                                                            const Hardware& hardware, bool metered,
+                                                            Events events) {
     auto page_memory = sealed_memory("vmcg-worker-page", sizeof(WorkerPage));
     auto node = hardware.software() ? Fd() : open_render_node(hardware.path);
     for (const Result<Fd>* fd : {&page_memory, &node}) {

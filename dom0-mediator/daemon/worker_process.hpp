@@ -26,7 +26,8 @@ public:
 
     // Without `metered`, the worker has no meter.
     static Result<std::unique_ptr<WorkerProcess>> start(const Channel& channel, uint32_t window_bytes,
-                                                        const Hardware& hardware, bool metered, Events events);
+                                                        const Hardware& hardware, bool metered,
+                                                        Events events);
     // Kills it, and reaps it in the background.
     ~WorkerProcess();
 

@@ -45,7 +45,8 @@ Fd lock_folder(const fs::path& folder) {
 const std::optional<fs::path>& parent_cgroup() {
     static const auto parent = []() -> std::optional<fs::path> {
         auto folder = own_cgroup();
-        if (!folder || access(folder->c_str(), W_OK) != 0 || access((*folder / "cgroup.procs").c_str(), W_OK) != 0) {
+        if (!folder || access(folder->c_str(), W_OK) != 0 ||
+            access((*folder / "cgroup.procs").c_str(), W_OK) != 0) {
             return std::nullopt;
         }
         std::error_code ignored;
@@ -73,7 +74,8 @@ public:
     std::optional<Nanos> read(bool /*thorough*/) override {
         constexpr std::string_view key = "usage_usec ";
         std::array<char, 64> text{};
-        if (pread(stat_.get(), text.data(), text.size() - 1, 0) <= 0 || !std::string_view(text.data()).starts_with(key)) {
+        if (pread(stat_.get(), text.data(), text.size() - 1, 0) <= 0 ||
+            !std::string_view(text.data()).starts_with(key)) {
             return std::nullopt;
         }
         return Nanos(std::chrono::microseconds(std::atoll(&text[key.size()]))) / cpu_meter_cores();
@@ -130,10 +132,12 @@ private:
 
 std::unique_ptr<Meter> cpu_meter() {
     if (const auto& parent = parent_cgroup()) {
-        if (std::string folder = *parent / fmt::format("{}XXXXXX", cgroup_prefix); mkdtemp(folder.data()) != nullptr) {
+        if (std::string folder = *parent / fmt::format("{}XXXXXX", cgroup_prefix);
+            mkdtemp(folder.data()) != nullptr) {
             // The drivers read their own cgroup's limits, under the worker's uid.
             chmod(folder.c_str(), 0755);
-            if (auto meter = std::make_unique<CgroupMeter>(folder); meter->cgroup_procs() >= 0 && meter->read(false)) {
+            if (auto meter = std::make_unique<CgroupMeter>(folder);
+                meter->cgroup_procs() >= 0 && meter->read(false)) {
                 return meter;
             }
         }
@@ -148,7 +152,8 @@ bool cpu_meter_has_cgroups() {
 int cpu_meter_cores() {
     static const int cores = [] {
         cpu_set_t set;
-        return sched_getaffinity(0, sizeof(set), &set) == 0 ? CPU_COUNT(&set) : static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
+        return sched_getaffinity(0, sizeof(set), &set) == 0 ? CPU_COUNT(&set)
+                                                            : static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
     }();
     return cores;
 }

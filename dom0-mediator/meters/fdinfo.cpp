@@ -37,7 +37,8 @@ std::map<std::string_view, Counters> parse(std::string_view text) {
         text.remove_prefix(std::min(line.size() + 1, text.size()));
         const size_t colon = line.find(':');
         const size_t digits = line.find_first_not_of(": \t", colon);
-        const auto* key = std::ranges::find_if(keys, [&](const auto& k) { return line.starts_with(k.first); });
+        const auto* key =
+            std::ranges::find_if(keys, [&](const auto& k) { return line.starts_with(k.first); });
         uint64_t value = 0;
         if (key != keys.end() && digits != std::string_view::npos &&
             std::from_chars(&line[digits], line.end(), value).ec == std::errc{}) {
@@ -51,12 +52,14 @@ class FdinfoMeter final : public Meter {
 public:
     explicit FdinfoMeter(Fd render_node)
         : render_node_(std::move(render_node)),
-          fdinfo_(open(fmt::format("/proc/self/fdinfo/{}", render_node_.get()).c_str(), O_RDONLY | O_CLOEXEC)) {}
+          fdinfo_(
+              open(fmt::format("/proc/self/fdinfo/{}", render_node_.get()).c_str(), O_RDONLY | O_CLOEXEC)) {}
 
     std::optional<Nanos> read(bool /*thorough*/) override {
         std::array<char, 8192> text;
         const ssize_t bytes = pread(fdinfo_.get(), text.data(), text.size(), 0);
-        return usage_.update({text.data(), static_cast<size_t>(std::max<ssize_t>(bytes, 0))}, monotonic_now());
+        return usage_.update({text.data(), static_cast<size_t>(std::max<ssize_t>(bytes, 0))},
+                             monotonic_now());
     }
 
 private:
@@ -75,7 +78,8 @@ std::optional<Nanos> FdinfoUsage::update(std::string_view text, Nanos now) {
         }
         Engine& engine = engines_[std::string(name)];
         // A counter may step back for a while, and the reader is to wait until it catches up.
-        const uint64_t busy = std::max(engine.busy, by_cycles ? counters.cycles.value_or(0) : counters.nanoseconds.value_or(0));
+        const uint64_t busy =
+            std::max(engine.busy, by_cycles ? counters.cycles.value_or(0) : counters.nanoseconds.value_or(0));
         auto spent = static_cast<double>(busy - engine.busy);
         if (by_cycles) {
             // The total counts at the same rate whether or not the engine is busy, so it gives the rate.
@@ -90,7 +94,8 @@ std::optional<Nanos> FdinfoUsage::update(std::string_view text, Nanos now) {
             engine.read_at = now;
         }
         engine.busy = busy;
-        total_ += Nanos(static_cast<int64_t>(spent / static_cast<double>(std::max<uint64_t>(counters.capacity.value_or(1), 1))));
+        total_ += Nanos(static_cast<int64_t>(
+            spent / static_cast<double>(std::max<uint64_t>(counters.capacity.value_or(1), 1))));
     }
     return engines_.empty() ? std::nullopt : std::optional(total_);
 }

@@ -72,16 +72,18 @@ Result<> give_up_privileges() {
         leave(page, fail_errno("cannot join the worker's cgroup").message);
     }
     // On Xen this descriptor could map any domain's grants, so it is closed before anything is read.
-    const Mapping memory = must(Mapping::of(Fd(channel_memory_fd).get(), VMCG_CONTROL_BYTES + page.window_bytes,
-                                            static_cast<off_t>(page.memory_offset)));
+    const Mapping memory =
+        must(Mapping::of(Fd(channel_memory_fd).get(), VMCG_CONTROL_BYTES + page.window_bytes,
+                         static_cast<off_t>(page.memory_offset)));
     vmcg_channel& channel = *memory.as<vmcg_channel>();
     const auto doorbell = must(page.port != 0 ? xen_doorbell(Fd(channel_doorbell_fd), page.port)
                                               : local_doorbell(Fd(channel_doorbell_fd), channel));
     must(give_up_privileges());
     set_thread_prompt(false);  // The drivers' threads must not inherit that from the mediator.
 
-    Worker worker{page, channel, *doorbell, LeaseHolder(page, bell_fd), Crew(channel),
-                  Fd(page.has_render_node ? render_node_fd : -1)};
+    Worker worker{page,          channel,
+                  *doorbell,     LeaseHolder(page, bell_fd),
+                  Crew(channel), Fd(page.has_render_node ? render_node_fd : -1)};
     for (size_t engine = 1; engine < engines.size(); ++engine) {
         std::thread(run_engine, std::ref(worker), engine).detach();
     }

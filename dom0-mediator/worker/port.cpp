@@ -93,7 +93,8 @@ void Port::answer_doorbell() {
     worker_.crew.pass_on_doorbell();
     // Another engine's request is no reason to stop listening, and that engine may have taken it already.
     const uint32_t completed = worker_.crew.completed();
-    const bool useful = std::exchange(completed_at_doorbell_, completed) != completed || queue_.produced() != queue_.executed();
+    const bool useful = std::exchange(completed_at_doorbell_, completed) != completed ||
+                        queue_.produced() != queue_.executed();
     if (!useful && !idle_doorbells_.allow(monotonic_now())) {
         deaf_until_ = idle_doorbells_.next_allowed();
     }

@@ -14,7 +14,8 @@ namespace vmcg {
 
 // The guest has sent what no correct frontend sends, and its channel ends.
 struct ChannelError : std::runtime_error {
-    ChannelError(uint32_t fatal_code, const std::string& reason) : std::runtime_error(reason), code(fatal_code) {}
+    ChannelError(uint32_t fatal_code, const std::string& reason)
+        : std::runtime_error(reason), code(fatal_code) {}
     uint32_t code;  // VMCG_FATAL_*
 };
 

@@ -17,8 +17,8 @@
 /* What the producers of a queue have in common. It holds no pointer, so processes can share it. */
 struct vmcg_producer {
 	__u32 produced;
-	__u32 head;			/* the end of the newest request's bytes */
-	__u32 starts[VMCG_RING_SLOTS];	/* the start of each request's bytes */
+	__u32 head;		       /* the end of the newest request's bytes */
+	__u32 starts[VMCG_RING_SLOTS]; /* the start of each request's bytes */
 };
 
 struct vmcg_queue;
@@ -40,10 +40,10 @@ struct vmcg_queue {
 	struct vmcg_ring *ring;
 	struct vmcg_producer *producer;
 	__u8 *window;
-	__u32 base;	/* the queue's part of the window */
+	__u32 base; /* the queue's part of the window */
 	__u32 size;
 	bool lost;
-	void *owner;	/* for the use of `ops` */
+	void *owner; /* for the use of `ops` */
 };
 
 void vmcg_producer_init(struct vmcg_producer *producer);

@@ -23,8 +23,8 @@ struct vmcg_render {
 
 struct vmcg_resource {
 	struct vmcg_resource_info info;
-	__u32 size;	/* of its backing, the guest memory that programs map */
-	__u32 fence;	/* the last request that used it */
+	__u32 size;  /* of its backing, the guest memory that programs map */
+	__u32 fence; /* the last request that used it */
 };
 
 /* One open descriptor: a context, and the resources that it may name. */
@@ -34,7 +34,7 @@ struct vmcg_client {
 	struct vmcg_resource *(*find)(struct vmcg_client *client, __u32 id);
 	/* The address of the backing, for as long, or NULL if there is no memory for it. */
 	void *(*map)(struct vmcg_client *client, struct vmcg_resource *resource);
-	__u32 polled;	/* the fence that it last polled in vain, and how often in a row */
+	__u32 polled; /* the fence that it last polled in vain, and how often in a row */
 	__u32 polls;
 };
 

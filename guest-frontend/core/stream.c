@@ -160,8 +160,8 @@ static int move_rows(struct block *block, const struct rows *rows, bool last)
 		piece.bytes = count * row_bytes;
 		if (!readback) {
 			piece.y += done * rows->height;
-			piece.height = vmcg_min(count * rows->height,
-						piece.height - done * rows->height);
+			piece.height =
+				vmcg_min(count * rows->height, piece.height - done * rows->height);
 			piece.size = piece.bytes;
 			window = add_transfer(block, &piece);
 			copy_rows(window, row_bytes, memory, rows->stride, row_bytes, count);
@@ -240,7 +240,8 @@ static int move_box(struct block *block, const struct vmcg_resource *resource,
 		return -EINVAL;
 	layer_stride = box->layer_stride;
 	if (!layer_stride)
-		layer_stride = stride * blocks_in(at_level(info->height, box->level), format.height);
+		layer_stride =
+			stride * blocks_in(at_level(info->height, box->level), format.height);
 	if (box->depth > 1 && layer_stride > VMCG_BACKING_MAX_BYTES)
 		return -EINVAL;
 	/* Each product is below 2^63, so the sum cannot wrap. */
@@ -331,7 +332,8 @@ int vmcg_render_submit(struct vmcg_render *render, struct vmcg_client *client, c
 		length = (words[at] >> 16) + 1;
 		if (length > count - at) {
 			err = -EINVAL;
-		} else if (opcode == VMCG_VIRGL_TRANSFER3D || opcode == VMCG_VIRGL_COPY_TRANSFER3D) {
+		} else if (opcode == VMCG_VIRGL_TRANSFER3D ||
+			   opcode == VMCG_VIRGL_COPY_TRANSFER3D) {
 			err = rewrite_transfer(&block, words + at, length, at + length == count);
 		} else if (opcode != VMCG_VIRGL_END_TRANSFERS) { /* which is only padding */
 			/* The backend would end the channel, and with it every other program. */

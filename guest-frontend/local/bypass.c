@@ -37,21 +37,24 @@ static const char* display_at(const struct sockaddr* address, socklen_t length) 
         const char* path = name + offsetof(struct sockaddr_un, sun_path);
         path += !*path;  // an abstract name
         const char* wayland = getenv("WAYLAND_DISPLAY");
-        return strstr(path, "/.X11-unix/X") ? "an X11 display"
-               : ends_with(path, wayland && *wayland ? wayland : "/wayland-0") ? "a Wayland display" : NULL;
+        return strstr(path, "/.X11-unix/X")                                    ? "an X11 display"
+               : ends_with(path, wayland && *wayland ? wayland : "/wayland-0") ? "a Wayland display"
+                                                                               : NULL;
     }
     const char* display = getenv("DISPLAY");
     const char* number = display ? strrchr(display, ':') : NULL;
     // The port is in the same place in both families.
     return number && (address->sa_family == AF_INET || address->sa_family == AF_INET6) &&
                    ntohs(((const struct sockaddr_in*)address)->sin_port) == x11_first_port + atol(number + 1)
-               ? "an X11 display" : NULL;
+               ? "an X11 display"
+               : NULL;
 }
 
 VMCG_EXPORT int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t length) {
     const int result = VMCG_NEXT(connect)(fd, address, length);
     const int saved = errno;
-    const char* display = result == 0 || saved == EINPROGRESS ? display_at(address.__sockaddr__, length) : NULL;
+    const char* display =
+        result == 0 || saved == EINPROGRESS ? display_at(address.__sockaddr__, length) : NULL;
     if (display) {
         vmcg_warn_of_bypass(display);
     }

@@ -92,14 +92,19 @@ Result<> Connection::map(const Fd& memory) {
 
 bool Connection::alive() const {
     pollfd closed{socket_.get(), POLLIN, 0};
-    return poll(&closed, 1, 0) <= 0 && __atomic_load_n(&memory_.as<vmcg_channel>()->fatal, __ATOMIC_ACQUIRE) == 0;
+    return poll(&closed, 1, 0) <= 0 &&
+           __atomic_load_n(&memory_.as<vmcg_channel>()->fatal, __ATOMIC_ACQUIRE) == 0;
 }
 
 QueueEnd::QueueEnd(Connection& connection, unsigned number, vmcg_queue& queue)
     : queue_(queue), connection_(&connection), mutex_(&connection.shared_->queues[number].mutex) {
     static constexpr vmcg_queue_ops ops{
-        .notify = [](vmcg_queue* end) { ring_eventfd(static_cast<QueueEnd*>(end->owner)->connection_->doorbell_.get()); },
-        .wait = [](vmcg_queue* end, vmcg_index* index, __u32 seq) { return static_cast<QueueEnd*>(end->owner)->wait(*index, seq); },
+        .notify =
+            [](vmcg_queue* end) {
+                ring_eventfd(static_cast<QueueEnd*>(end->owner)->connection_->doorbell_.get());
+            },
+        .wait = [](vmcg_queue* end, vmcg_index* index,
+                   __u32 seq) { return static_cast<QueueEnd*>(end->owner)->wait(*index, seq); },
     };
     vmcg_queue_init(&queue_, &ops, connection.memory_.as<vmcg_channel>(), number,
                     &connection.shared_->queues[number].producer, 0, connection.joined_.window_bytes);
@@ -121,13 +126,14 @@ int QueueEnd::wait(vmcg_index& index, uint32_t seq, std::optional<Nanos> deadlin
         if (vmcg_queue_arm(&queue_, &index, seq)) {
             return vmcg_queue_lost(&queue_) ? -ENODEV : 0;
         }
-        const Nanos left = deadline ? std::min(*deadline - monotonic_now(), liveness_interval) : liveness_interval;
+        const Nanos left =
+            deadline ? std::min(*deadline - monotonic_now(), liveness_interval) : liveness_interval;
         if (left <= 0ns) {
             return -EBUSY;
         }
         const timespec timeout{left / 1s, (left % 1s).count()};
-        if (syscall(SYS_futex, &queue_.channel->notifications, FUTEX_WAIT, seen, &timeout) != 0 && errno != EAGAIN &&
-            !connection_->alive()) {
+        if (syscall(SYS_futex, &queue_.channel->notifications, FUTEX_WAIT, seen, &timeout) != 0 &&
+            errno != EAGAIN && !connection_->alive()) {
             vmcg_queue_set_lost(&queue_);
         }
     }

@@ -32,12 +32,16 @@ off_t whole_pages(uint32_t bytes) {
 // locks tell when a file is closed, with no need to follow close(), dup() and fork().
 Fd watched_description(int fd, off_t byte, bool close_on_exec) {
     Fd description = reopen(fd, O_RDWR | (close_on_exec ? O_CLOEXEC : 0));
-    struct flock lock{.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+    struct flock lock {
+        .l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1
+    };
     return description && fcntl(description.get(), F_OFD_SETLK, &lock) == 0 ? std::move(description) : Fd();
 }
 
 bool is_closed(int fd, off_t byte) {
-    struct flock lock{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+    struct flock lock {
+        .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1
+    };
     return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
 }
 
@@ -154,7 +158,8 @@ int DrmDevice::wait(off_t tag, void* argument) {
     vmcg_queue& queue = render_.queue;
     std::unique_lock lock(mutex_);
     const auto file = files_.find(tag);
-    const vmcg_resource* resource = file != files_.end() ? file->second.find(&file->second, request.handle) : nullptr;
+    const vmcg_resource* resource =
+        file != files_.end() ? file->second.find(&file->second, request.handle) : nullptr;
     if (vmcg_queue_lost(&queue) || resource == nullptr) {
         return vmcg_queue_lost(&queue) ? -ENODEV : -ENOENT;
     }
@@ -225,7 +230,8 @@ int DrmDevice::ensure_context(File& file) {
 int DrmDevice::get_caps(void* argument) {
     const auto& request = as<drm_virtgpu_get_caps>(argument);
     __u32 bytes = request.size;
-    return vmcg_render_caps(&render_, request.cap_set_id, request.cap_set_ver, reinterpret_cast<void*>(request.addr), &bytes);
+    return vmcg_render_caps(&render_, request.cap_set_id, request.cap_set_ver,
+                            reinterpret_cast<void*>(request.addr), &bytes);
 }
 
 int DrmDevice::create(File& file, void* argument) {
@@ -238,8 +244,17 @@ int DrmDevice::create(File& file, void* argument) {
         return -ENOMEM;
     }
     Resource& resource = resources_[id];
-    resource.info = {id,            request.target,     request.format,     request.bind,       request.width, request.height,
-                     request.depth, request.array_size, request.last_level, request.nr_samples, request.flags};
+    resource.info = {id,
+                     request.target,
+                     request.format,
+                     request.bind,
+                     request.width,
+                     request.height,
+                     request.depth,
+                     request.array_size,
+                     request.last_level,
+                     request.nr_samples,
+                     request.flags};
     resource.size = request.size;
     if (const int error = vmcg_resource_create(&render_, file.context, &resource); error != 0) {
         resources_.erase(id);
@@ -255,15 +270,17 @@ int DrmDevice::create(File& file, void* argument) {
 
 int DrmDevice::execute(File& file, void* argument) {
     const auto& request = as<drm_virtgpu_execbuffer>(argument);
-    if (request.flags != 0 || request.size % sizeof(uint32_t) != 0 || request.size > VMCG_EXECBUFFER_MAX_BYTES ||
-        request.num_bo_handles > VMCG_EXECBUFFER_MAX_HANDLES) {
+    if (request.flags != 0 || request.size % sizeof(uint32_t) != 0 ||
+        request.size > VMCG_EXECBUFFER_MAX_BYTES || request.num_bo_handles > VMCG_EXECBUFFER_MAX_HANDLES) {
         return -EINVAL;
     }
     int error = ensure_context(file);
     if (error == 0) {
-        error = vmcg_render_submit(&render_, &file, reinterpret_cast<const __u32*>(request.command), request.size / sizeof(uint32_t));
+        error = vmcg_render_submit(&render_, &file, reinterpret_cast<const __u32*>(request.command),
+                                   request.size / sizeof(uint32_t));
     }
-    for (const uint32_t handle : std::span(reinterpret_cast<const uint32_t*>(request.bo_handles), request.num_bo_handles)) {
+    for (const uint32_t handle :
+         std::span(reinterpret_cast<const uint32_t*>(request.bo_handles), request.num_bo_handles)) {
         if (vmcg_resource* resource = file.find(&file, handle)) {
             vmcg_resource_use(&render_, resource);
         }
@@ -307,7 +324,7 @@ int DrmDevice::export_resource(Resource& resource, void* argument) {
     collect_closed();
     auto memory = sealed_memory("vmcg-prime", resource.size);
     Fd fd = memory ? watched_description(memory->get(), 0, (request.flags & DRM_CLOEXEC) != 0) : Fd();
-    struct stat status{};
+    struct stat status {};
     if (!fd || fstat(fd.get(), &status) != 0) {
         return -EMFILE;
     }
@@ -319,7 +336,7 @@ int DrmDevice::export_resource(Resource& resource, void* argument) {
 
 int DrmDevice::import_resource(File& file, void* argument) {
     auto& request = as<drm_prime_handle>(argument);
-    struct stat status{};
+    struct stat status {};
     const auto exported = fstat(request.fd, &status) == 0 ? exports_.find(status.st_ino) : exports_.end();
     if (exported == exports_.end()) {
         return -EINVAL;
@@ -340,7 +357,8 @@ int DrmDevice::import_resource(File& file, void* argument) {
 void DrmDevice::release(Resource& resource, uint32_t context) {
     if (--resource.holders == 0) {
         vmcg_resource_destroy(&render_, &resource);
-        fallocate(arena_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, resource.offset, whole_pages(resource.size));
+        fallocate(arena_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, resource.offset,
+                  whole_pages(resource.size));
         resources_.erase(uint32_t{resource.info.id});
     } else if (context != 0) {
         vmcg_resource_detach(&render_, context, &resource);

@@ -12,13 +12,13 @@
 
 #define VMCG_EXPORT __attribute__((visibility("default")))
 /* The definition of a function that ours hides. */
-#define VMCG_NEXT(function)                                  \
-    ({                                                       \
-        static __typeof__(&(function)) next_;                \
-        if (!next_) {                                        \
-            next_ = dlsym(RTLD_NEXT, #function);             \
-        }                                                    \
-        next_;                                               \
+#define VMCG_NEXT(function)                      \
+    ({                                           \
+        static __typeof__(&(function)) next_;    \
+        if (!next_) {                            \
+            next_ = dlsym(RTLD_NEXT, #function); \
+        }                                        \
+        next_;                                   \
     })
 
 #ifdef __cplusplus

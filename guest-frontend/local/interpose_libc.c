@@ -17,7 +17,9 @@ static enum Node node_at(const char* volatile path) {  // volatile, since the he
     if (!path || strncmp(path, "/dev/dri/", strlen("/dev/dri/")) != 0 || !path[strlen("/dev/dri/")]) {
         return other_file;
     }
-    return !strcmp(path, VMCG_RENDER_NODE) ? render_node : !strcmp(path, VMCG_PRIMARY_NODE) ? primary_node : hidden_node;
+    return !strcmp(path, VMCG_RENDER_NODE)    ? render_node
+           : !strcmp(path, VMCG_PRIMARY_NODE) ? primary_node
+                                              : hidden_node;
 }
 
 static int missing(void) {
@@ -31,15 +33,15 @@ static int open_node(const char* path, int flags) {
 
 #define UNPACK(...) __VA_ARGS__
 
-#define DEFINE_OPEN(name, parameters, arguments)                                                       \
-    VMCG_EXPORT int name(UNPACK parameters, int flags, ...) {                                          \
-        va_list rest;                                                                                  \
-        va_start(rest, flags);                                                                         \
-        const mode_t mode = __OPEN_NEEDS_MODE(flags) ? va_arg(rest, mode_t) : 0;                       \
-        va_end(rest);                                                                                  \
-        return node_at(path) ? open_node(path, flags) : VMCG_NEXT(name)(UNPACK arguments, flags, mode); \
-    }                                                                                                  \
-    VMCG_EXPORT int __##name##_2(UNPACK parameters, int flags) {                                       \
+#define DEFINE_OPEN(name, parameters, arguments)                                                          \
+    VMCG_EXPORT int name(UNPACK parameters, int flags, ...) {                                             \
+        va_list rest;                                                                                     \
+        va_start(rest, flags);                                                                            \
+        const mode_t mode = __OPEN_NEEDS_MODE(flags) ? va_arg(rest, mode_t) : 0;                          \
+        va_end(rest);                                                                                     \
+        return node_at(path) ? open_node(path, flags) : VMCG_NEXT(name)(UNPACK arguments, flags, mode);   \
+    }                                                                                                     \
+    VMCG_EXPORT int __##name##_2(UNPACK parameters, int flags) {                                          \
         return node_at(path) ? open_node(path, flags) : VMCG_NEXT(__##name##_2)(UNPACK arguments, flags); \
     }
 
@@ -49,24 +51,25 @@ DEFINE_OPEN(openat, (int folder, const char* path), (folder, path))
 DEFINE_OPEN(openat64, (int folder, const char* path), (folder, path))
 
 // GBM accepts only a character device.
-#define DEFINE_STAT(stat)                                                   \
-    static int describe_##stat(struct stat* status, enum Node node) {       \
-        status->st_mode = S_IFCHR | 0666;                                   \
-        status->st_rdev = makedev(226, node == render_node ? 128 : 0);      \
-        status->st_size = 0;                                                \
-        return 0;                                                           \
-    }                                                                       \
-    VMCG_EXPORT int f##stat(int fd, struct stat* status) {                  \
-        const int result = VMCG_NEXT(f##stat)(fd, status);                  \
-        return result == 0 && status->st_size == VMCG_ARENA_BYTES ? describe_##stat(status, render_node) : result; \
-    }                                                                       \
-    VMCG_EXPORT int stat(const char* path, struct stat* status) {           \
-        const enum Node node = node_at(path);                               \
-        if (node == other_file) {                                           \
-            return VMCG_NEXT(stat)(path, status);                           \
-        }                                                                   \
-        *status = (struct stat){.st_nlink = 1};                             \
-        return node == hidden_node ? missing() : describe_##stat(status, node); \
+#define DEFINE_STAT(stat)                                                                                \
+    static int describe_##stat(struct stat* status, enum Node node) {                                    \
+        status->st_mode = S_IFCHR | 0666;                                                                \
+        status->st_rdev = makedev(226, node == render_node ? 128 : 0);                                   \
+        status->st_size = 0;                                                                             \
+        return 0;                                                                                        \
+    }                                                                                                    \
+    VMCG_EXPORT int f##stat(int fd, struct stat* status) {                                               \
+        const int result = VMCG_NEXT(f##stat)(fd, status);                                               \
+        return result == 0 && status->st_size == VMCG_ARENA_BYTES ? describe_##stat(status, render_node) \
+                                                                  : result;                              \
+    }                                                                                                    \
+    VMCG_EXPORT int stat(const char* path, struct stat* status) {                                        \
+        const enum Node node = node_at(path);                                                            \
+        if (node == other_file) {                                                                        \
+            return VMCG_NEXT(stat)(path, status);                                                        \
+        }                                                                                                \
+        *status = (struct stat){.st_nlink = 1};                                                          \
+        return node == hidden_node ? missing() : describe_##stat(status, node);                          \
     }
 
 DEFINE_STAT(stat)

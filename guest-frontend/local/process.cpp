@@ -29,14 +29,16 @@ struct Process {
 
     Result<Fd> open(bool close_on_exec) {
         if (device_count == 0 || !devices[device_count - 1].load()->alive()) {
-            auto device = device_count < max_devices ? DrmDevice::join() : fail("the channel was lost too often");
+            auto device =
+                device_count < max_devices ? DrmDevice::join() : fail("the channel was lost too often");
             if (!device) {
                 return device.error();
             }
             devices[device_count++] = device->release();
         }
         const auto number = static_cast<off_t>(device_count - 1);
-        const off_t tag = tag_mark | pid << pid_shift | number << device_shift | (++opens % (1 << device_shift));
+        const off_t tag =
+            tag_mark | pid << pid_shift | number << device_shift | (++opens % (1 << device_shift));
         return devices[number].load()->open(tag, close_on_exec);
     }
 };
@@ -87,7 +89,9 @@ int vmcg_drm_ioctl(int fd, unsigned long request, void* argument) {
     if (tag >> 56 != tag_mark >> 56) {
         return VMCG_NOT_OURS;
     }
-    DrmDevice* device = (tag ^ tag_mark) >> pid_shift == self.pid ? self.devices[(tag >> device_shift) % max_devices].load() : nullptr;
+    DrmDevice* device = (tag ^ tag_mark) >> pid_shift == self.pid
+                            ? self.devices[(tag >> device_shift) % max_devices].load()
+                            : nullptr;
     int error = -ENODEV;
     try {
         error = device != nullptr ? device->ioctl(tag, request, argument) : error;

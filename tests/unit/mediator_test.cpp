@@ -52,7 +52,8 @@ TEST(GrantBudget, WindowsShrinkSoThatAtLeast64Fit) {
 }
 
 TEST(Fdinfo, GivesNothingForADriverWithoutCounters) {
-    EXPECT_EQ(FdinfoUsage().update("pos:\t0\ndrm-driver:\tnouveau\ndrm-memory-vram:\t4 KiB\n", 0s), std::nullopt);
+    EXPECT_EQ(FdinfoUsage().update("pos:\t0\ndrm-driver:\tnouveau\ndrm-memory-vram:\t4 KiB\n", 0s),
+              std::nullopt);
 }
 
 TEST(Fdinfo, AddsEnginesByCapacityAndLeavesVideoOut) {

@@ -23,7 +23,8 @@ protected:
     Ring() {
         vmcg_channel_init(&memory->channel);
         vmcg_producer_init(&producer);
-        vmcg_queue_init(&front, &ops, &memory->channel, VMCG_QUEUE_RENDER, &producer, 0, VMCG_WINDOW_MIN_BYTES);
+        vmcg_queue_init(&front, &ops, &memory->channel, VMCG_QUEUE_RENDER, &producer, 0,
+                        VMCG_WINDOW_MIN_BYTES);
         front.owner = this;
     }
 
@@ -109,7 +110,8 @@ TEST_F(Ring, AFullRingAndASleepyConsumerLoseNothing) {
     std::mt19937 random(1);
     for (uint32_t i = 0; i < count; ++i) {
         // Mostly small, which fills the slots; now and then large, which fills the window.
-        vmcg_request request{.context = i, .bytes = static_cast<uint32_t>(random() % (i % 50 == 0 ? 700'000 : 500))};
+        vmcg_request request{.context = i,
+                             .bytes = static_cast<uint32_t>(random() % (i % 50 == 0 ? 700'000 : 500))};
         ASSERT_EQ(vmcg_queue_reserve(&front, request.bytes, &request.offset), 0);
         std::memset(front.window + request.offset, static_cast<uint8_t>(i), request.bytes);
         vmcg_queue_post(&front, &request, request.offset, request.bytes);

@@ -16,7 +16,9 @@ using sched::Lease;
 
 class Holder : public testing::Test {
 protected:
-    void grant(uint32_t generation, Lease mode) { page.lease = LeaseWord{generation, static_cast<uint32_t>(mode)}; }
+    void grant(uint32_t generation, Lease mode) {
+        page.lease = LeaseWord{generation, static_cast<uint32_t>(mode)};
+    }
     uint32_t yielded() const { return page.report.load().yielded; }
     bool wants() const { return page.report.load().wants != 0; }
 

@@ -22,7 +22,8 @@ Json ask(const std::string& socket, const Json& request, Fd* kept) {
     const std::string path = socket.empty() ? running_socket().value_or(own_socket()) : socket;
     auto connection = connect_unix(path);
     if (!connection) {
-        raise(fail("{}. Start vmcgd, or name its socket with --socket or VMCG_SOCKET", connection.error().message));
+        raise(fail("{}. Start vmcgd, or name its socket with --socket or VMCG_SOCKET",
+                   connection.error().message));
     }
     const timeval timeout{.tv_sec = 60};
     setsockopt(connection->get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));

@@ -15,7 +15,8 @@ constexpr int status_usage = 2;
 
 // Such as 90, 90s, 500ms, 15m, 1h30m or 2d.
 int64_t parse_duration_ms(const std::string& text) {
-    static const std::map<std::string, double> units{{"ms", 1}, {"", 1e3}, {"s", 1e3}, {"m", 6e4}, {"min", 6e4}, {"h", 3.6e6}, {"d", 8.64e7}};
+    static const std::map<std::string, double> units{{"ms", 1},    {"", 1e3},    {"s", 1e3},   {"m", 6e4},
+                                                     {"min", 6e4}, {"h", 3.6e6}, {"d", 8.64e7}};
     constexpr double longest_ms = 3650 * 8.64e7;
     double total_ms = 0;
     for (size_t at = 0; at < text.size() && total_ms >= 0;) {
@@ -23,12 +24,14 @@ int64_t parse_duration_ms(const std::string& text) {
         const size_t unit_end = std::min(text.find_first_of("0123456789.", number_end), text.size());
         const auto unit = units.find(CLI::detail::trim_copy(text.substr(number_end, unit_end - number_end)));
         double number = 0;
-        const bool valid = unit != units.end() && CLI::detail::lexical_cast(text.substr(at, number_end - at), number);
+        const bool valid =
+            unit != units.end() && CLI::detail::lexical_cast(text.substr(at, number_end - at), number);
         total_ms = valid ? total_ms + number * unit->second : -1;
         at = unit_end;
     }
     if (total_ms < 1 || total_ms > longest_ms) {
-        raise(fail("bad duration \"{}\": give a time from 1ms to 3650d, such as 30s, 15m or 1h30m", printable(text)));
+        raise(fail("bad duration \"{}\": give a time from 1ms to 3650d, such as 30s, 15m or 1h30m",
+                   printable(text)));
     }
     return static_cast<int64_t>(total_ms);
 }
@@ -65,11 +68,19 @@ class Cli {
 public:
     Cli() {
         app_.set_version_flag("--version", "vmcg " VMCG_RELEASE);
-        app_.add_option("--socket", socket_, "The daemon's socket")->envname("VMCG_SOCKET")->type_name("PATH");
+        app_.add_option("--socket", socket_, "The daemon's socket")
+            ->envname("VMCG_SOCKET")
+            ->type_name("PATH");
         app_.require_subcommand(0, 1)->fallthrough();
-        app_.footer("DOMAIN is a name or a domid. KEY is weight, cap, reserve, memory, device, screens, backend or owner.");
-        reporter("list", "List the domains")->callback([this] { report({{"command", "list"}}, show_domains); });
-        reporter("info", "Show the devices and the grant budget")->callback([this] { report({{"command", "info"}}, show_host); });
+        app_.footer(
+            "DOMAIN is a name or a domid. KEY is weight, cap, reserve, memory, device, screens, backend or "
+            "owner.");
+        reporter("list", "List the domains")->callback([this] {
+            report({{"command", "list"}}, show_domains);
+        });
+        reporter("info", "Show the devices and the grant budget")->callback([this] {
+            report({{"command", "info"}}, show_host);
+        });
         add_sched_credit();
         add_credit_transfer();
         on_domain("attach", "Give a domain the GPU")->add_option("KEY=VALUE", settings_);
@@ -77,7 +88,8 @@ public:
         on_domain("reset", "Give a domain a fresh worker; its programs lose their contexts");
         on_domain("forget", "Drop a domain's stored settings and transfers");
         add_run();
-        CLI::App* check = app_.add_subcommand("check-config", "Print the name and vmcg settings of an xl.cfg file as JSON");
+        CLI::App* check =
+            app_.add_subcommand("check-config", "Print the name and vmcg settings of an xl.cfg file as JSON");
         check->add_option("FILE", file_)->required();
         check->callback([this] { show_json(report_config(file_)); });
     }
@@ -121,13 +133,17 @@ private:
     CLI::App* on_domain(const std::string& name, const std::string& help) {
         CLI::App* command = app_.add_subcommand(name, help);
         command->add_option("DOMAIN", domain_)->required();
-        return command->callback([this, name] { ask(socket_, {{"command", name}, {"domain", domain_}, {"settings", settings_}}); });
+        return command->callback([this, name] {
+            ask(socket_, {{"command", name}, {"domain", domain_}, {"settings", settings_}});
+        });
     }
 
     void add_sched_credit() {
         CLI::App* command = reporter("sched-credit", "Show or set shares, as `xl sched-credit` does");
-        CLI::Option* domain = command->add_option("-d,--domain", domain_, "The domain to show or change")->type_name("DOMAIN");
-        const auto add_setting = [&](const std::string& flags, const std::string& key, const std::string& help) {
+        CLI::Option* domain =
+            command->add_option("-d,--domain", domain_, "The domain to show or change")->type_name("DOMAIN");
+        const auto add_setting = [&](const std::string& flags, const std::string& key,
+                                     const std::string& help) {
             const auto take = [this, key](const std::string& value) {
                 settings_.push_back(key + "=" + value);
                 if (value.find(',') != std::string::npos) {  // It would pass for several settings.
@@ -139,9 +155,15 @@ private:
         add_setting("-w,--weight", "weight", "1 to 65535; the default is 256");
         add_setting("-c,--cap", "cap", "The most that it may use, in percent of the device; 0 for no cap");
         add_setting("--reserve", "reserve", "The least that it gets when busy, in percent of the device");
-        CLI::Option* params = command->add_flag("-s,--schedparam")->description("Show or set the scheduler's own parameters")->excludes(domain);
-        command->add_option("-t,--tslice_ms", tslice_, "The length of a turn, 1 to 1000")->needs(params)->type_name("MS");
-        command->add_option("-r,--ratelimit_us", ratelimit_, "How long a turn is safe: 0, or 100 to 500000")->needs(params)->type_name("US");
+        CLI::Option* params = command->add_flag("-s,--schedparam")
+                                  ->description("Show or set the scheduler's own parameters")
+                                  ->excludes(domain);
+        command->add_option("-t,--tslice_ms", tslice_, "The length of a turn, 1 to 1000")
+            ->needs(params)
+            ->type_name("MS");
+        command->add_option("-r,--ratelimit_us", ratelimit_, "How long a turn is safe: 0, or 100 to 500000")
+            ->needs(params)
+            ->type_name("US");
         command->callback([this, domain, params] {
             if (*params) {
                 return timing();
@@ -149,7 +171,8 @@ private:
             if (!settings_.empty()) {
                 ask(socket_, {{"command", "set"}, {"domain", domain_}, {"settings", settings_}});
             } else {
-                report(*domain ? Json{{"command", "list"}, {"domain", domain_}} : Json{{"command", "list"}}, show_shares);
+                report(*domain ? Json{{"command", "list"}, {"domain", domain_}} : Json{{"command", "list"}},
+                       show_shares);
             }
         });
     }
@@ -170,16 +193,22 @@ private:
     }
 
     void add_credit_transfer() {
-        CLI::App* command = reporter("credit-transfer", "Give a part of one domain's credit to another, or list such transfers");
+        CLI::App* command = reporter("credit-transfer",
+                                     "Give a part of one domain's credit to another, or list such transfers");
         CLI::Option* from = command->add_option("FROM", domain_);
         command->add_option("TO", taker_);
         from->needs(command->add_option("PERCENT", percent_, "Of FROM's credit income; 0 ends the transfer"));
-        command->add_option("--for", duration_, "End it after this long, such as 90s or 2h")->needs(from)->type_name("DURATION");
+        command->add_option("--for", duration_, "End it after this long, such as 90s or 2h")
+            ->needs(from)
+            ->type_name("DURATION");
         command->callback([this, from] {
             if (!*from) {
                 return report({{"command", "transfers"}}, show_transfers);
             }
-            Json request{{"command", "set-transfer"}, {"from", domain_}, {"to", taker_}, {"percent", parse_whole("percentage", percent_, "%")}};
+            Json request{{"command", "set-transfer"},
+                         {"from", domain_},
+                         {"to", taker_},
+                         {"percent", parse_whole("percentage", percent_, "%")}};
             if (duration_) {
                 request["for_ms"] = parse_duration_ms(*duration_);
             }
@@ -188,7 +217,8 @@ private:
     }
 
     void add_run() {
-        CLI::App* command = app_.add_subcommand("run", "Run a program as a local domain, and return its status");
+        CLI::App* command =
+            app_.add_subcommand("run", "Run a program as a local domain, and return its status");
         command->add_option("--name", name_, "Runs that share a name share a domain")->type_name("NAME");
         command->add_option("KEY=VALUE", settings_);
         command->footer("The program follows --:\n  vmcg run --name desk weight=512 -- PROGRAM [ARG]...");

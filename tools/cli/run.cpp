@@ -41,7 +41,8 @@ public:
         if (child != 0) {
             return child;
         }
-        if (prctl(PR_SET_PDEATHSIG, death_signal) != 0 || getppid() != parent || (own_group && setpgid(0, 0) != 0)) {
+        if (prctl(PR_SET_PDEATHSIG, death_signal) != 0 || getppid() != parent ||
+            (own_group && setpgid(0, 0) != 0)) {
             _exit(1);
         }
         if (own_group) {
@@ -59,7 +60,8 @@ public:
         while (waitpid(child, &status, WNOHANG) == 0) {
             siginfo_t signal{};
             // What the terminal sends has reached the program already.
-            if (sigwaitinfo(&handled_, &signal) > 0 && signal.si_signo != SIGCHLD && signal.si_code != SI_KERNEL) {
+            if (sigwaitinfo(&handled_, &signal) > 0 && signal.si_signo != SIGCHLD &&
+                signal.si_code != SI_KERNEL) {
                 kill(child, signal.si_signo);
             }
         }
@@ -92,14 +94,16 @@ public:
         constexpr size_t longest_folder = 80;  // A socket's path is short.
         std::error_code ignored;
         const std::string temporary = fs::temp_directory_path(ignored);
-        std::string folder = (temporary.empty() || temporary.size() > longest_folder ? "/tmp" : temporary) + "/vmcg-XXXXXX";
+        std::string folder =
+            (temporary.empty() || temporary.size() > longest_folder ? "/tmp" : temporary) + "/vmcg-XXXXXX";
         if (mkdtemp(folder.data()) == nullptr) {
             raise(fail_errno("cannot make the folder " + folder));
         }
         folder_ = folder;
         std::string socket = folder_ / "socket";
-        pid_ = signals.start({installed("sbin/vmcgd"), "--transport", "local", "--socket", socket, "--state-dir", folder_,
-                              "--log-level", "warning"}, SIGTERM, true);
+        pid_ = signals.start({installed("sbin/vmcgd"), "--transport", "local", "--socket", socket,
+                              "--state-dir", folder_, "--log-level", "warning"},
+                             SIGTERM, true);
         while (!connect_unix(socket)) {
             if (waitpid(pid_, nullptr, WNOHANG) != 0) {
                 pid_ = 0;
@@ -126,7 +130,8 @@ Fd prepare_environment(const std::string& socket, const std::string& domain) {
         library = fmt::format("/proc/{}/fd/{}", getpid(), kept.get());
     }
     const char* preloaded = std::getenv("LD_PRELOAD");
-    setenv("LD_PRELOAD", (preloaded != nullptr ? fmt::format("{}:{}", preloaded, library) : library).c_str(), 1);
+    setenv("LD_PRELOAD", (preloaded != nullptr ? fmt::format("{}:{}", preloaded, library) : library).c_str(),
+           1);
     setenv("VMCG_SOCKET", fs::absolute(socket).c_str(), 1);
     setenv("VMCG_DOMAIN", domain.c_str(), 1);
     for (const char* name : {"LIBGL_ALWAYS_SOFTWARE", "GALLIUM_DRIVER", "MESA_LOADER_DRIVER_OVERRIDE"}) {

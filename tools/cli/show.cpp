@@ -27,7 +27,8 @@ void show_table(std::vector<Column> columns, std::vector<Row> rows) {
     for (const Row& row : rows) {
         std::string line;
         for (size_t i = 0; i < columns.size(); ++i) {
-            line += fmt::format(fmt::runtime(columns[i].left ? "{:<{}} " : "{:>{}} "), row[i], columns[i].width);
+            line +=
+                fmt::format(fmt::runtime(columns[i].left ? "{:<{}} " : "{:>{}} "), row[i], columns[i].width);
         }
         fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
     }
@@ -51,8 +52,9 @@ std::vector<Column> share_columns() {
 }
 
 Row share_row(const Json& domain) {
-    return {text(domain["name"]), text(domain["domid"]),   text(domain["weight"]),
-            text(domain["cap"]),  text(domain["reserve"]), fmt::format("{:.1f}%", 100 * domain["entitlement"].get<double>())};
+    return {text(domain["name"]),    text(domain["domid"]),
+            text(domain["weight"]),  text(domain["cap"]),
+            text(domain["reserve"]), fmt::format("{:.1f}%", 100 * domain["entitlement"].get<double>())};
 }
 
 }  // namespace
@@ -64,12 +66,15 @@ void show_json(const Json& report) {
 void show_domains(const Json& domains) {
     std::vector<Column> columns = share_columns();
     columns[0].width = 16;
-    columns.insert(columns.end(), {{"Device", 6, true}, {"State", 9, true}, {"Time(s)"}, {"Lent(s)"}, {"Borrowed(s)"}, {"Mem(MiB)"}});
+    columns.insert(
+        columns.end(),
+        {{"Device", 6, true}, {"State", 9, true}, {"Time(s)"}, {"Lent(s)"}, {"Borrowed(s)"}, {"Mem(MiB)"}});
     std::vector<Row> rows;
     for (const Json& domain : domains) {
         Row& row = rows.emplace_back(share_row(domain));
         row.insert(row.end(), {text(domain["device"]), text(domain["state"]), seconds(domain["gpu_time_ns"]),
-                               seconds(domain["lent_ns"]), seconds(domain["borrowed_ns"]), mebibytes(domain["memory_bytes"])});
+                               seconds(domain["lent_ns"]), seconds(domain["borrowed_ns"]),
+                               mebibytes(domain["memory_bytes"])});
     }
     show_table(columns, rows);
 }
@@ -83,12 +88,12 @@ void show_shares(const Json& domains) {
 }
 
 void show_host(const Json& host) {
-    fmt::print("vmcgd {}, {} transport, protocol version {}\n", text(host["version"]), text(host["transport"]),
-               text(host["protocol_version"]));
+    fmt::print("vmcgd {}, {} transport, protocol version {}\n", text(host["version"]),
+               text(host["transport"]), text(host["protocol_version"]));
     for (const Json& device : host["devices"]) {
         fmt::print("{}: {} ({}), {} domains\n  meter: {}", text(device["name"]),
-                   device["software"] ? "a software device, not a GPU" : text(device["path"]), text(device["driver"]),
-                   text(device["domains"]), text(device["meter"]));
+                   device["software"] ? "a software device, not a GPU" : text(device["path"]),
+                   text(device["driver"]), text(device["domains"]), text(device["meter"]));
         if (device.contains("meter_source")) {
             fmt::print(" (by {}, over {} cores)", text(device["meter_source"]), text(device["cores"]));
         }
@@ -100,12 +105,15 @@ void show_host(const Json& host) {
     const Json& budget = host["grant_budget"];
     fmt::print("grant budget: {} of {} MiB in {} windows; {}\n", mebibytes(budget["used_bytes"]),
                mebibytes(budget["total_bytes"]), text(budget["windows"]),
-               budget["next_window_bytes"] == 0 ? "no more fit" : fmt::format("the next gets {} MiB", mebibytes(budget["next_window_bytes"])));
+               budget["next_window_bytes"] == 0
+                   ? "no more fit"
+                   : fmt::format("the next gets {} MiB", mebibytes(budget["next_window_bytes"])));
     show_timing(host["scheduler"]);
 }
 
 void show_timing(const Json& timing) {
-    fmt::print("scheduler: tslice={}ms ratelimit={}us\n", text(timing["tslice_ms"]), text(timing["ratelimit_us"]));
+    fmt::print("scheduler: tslice={}ms ratelimit={}us\n", text(timing["tslice_ms"]),
+               text(timing["ratelimit_us"]));
 }
 
 void show_transfers(const Json& transfers) {
@@ -113,7 +121,8 @@ void show_transfers(const Json& transfers) {
     for (const Json& transfer : transfers) {
         const Json& left = transfer["remaining_ms"];
         rows.push_back({text(transfer["from"]), text(transfer["to"]), text(transfer["percent"]),
-                        left.is_null() ? "-" : fmt::format("{:.0f}", left.get<double>() / 1e3), transfer["active"] ? "active" : "dormant"});
+                        left.is_null() ? "-" : fmt::format("{:.0f}", left.get<double>() / 1e3),
+                        transfer["active"] ? "active" : "dormant"});
     }
     show_table({{"From", 16, true}, {"To", 16, true}, {"Percent"}, {"Left(s)"}, {"State", 0, true}}, rows);
 }

@@ -43,9 +43,10 @@ void check(const vmcg_transfer& transfer) {
 
 void CommandBlock::load(std::span<const uint8_t> untrusted) {
     if (untrusted.size() % sizeof(uint32_t) != 0 || untrusted.size() > VMCG_RENDER_BLOCK_MAX_BYTES) {
-        throw ChannelError(VMCG_FATAL_RANGE,
-                           fmt::format("a command block of {} bytes: it must be whole words, {} bytes at most",
-                                       untrusted.size(), VMCG_RENDER_BLOCK_MAX_BYTES));
+        throw ChannelError(
+            VMCG_FATAL_RANGE,
+            fmt::format("a command block of {} bytes: it must be whole words, {} bytes at most",
+                        untrusted.size(), VMCG_RENDER_BLOCK_MAX_BYTES));
     }
     words_.resize(untrusted.size() / sizeof(uint32_t));
     std::copy(untrusted.begin(), untrusted.end(), reinterpret_cast<uint8_t*>(words_.data()));
@@ -56,7 +57,8 @@ void CommandBlock::load(std::span<const uint8_t> untrusted) {
         const uint32_t header = words_[at];
         const uint32_t opcode = opcode_of(header);
         if (words_of(header) > words_.size() - at) {
-            throw ChannelError(VMCG_FATAL_REQUEST, fmt::format("command {} runs past its block's end", opcode));
+            throw ChannelError(VMCG_FATAL_REQUEST,
+                               fmt::format("command {} runs past its block's end", opcode));
         }
         if (header == VMCG_TRANSFER_HEADER) {
             check(transfer_at(&words_[at]));

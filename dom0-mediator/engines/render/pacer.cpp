@@ -45,7 +45,8 @@ std::optional<uint32_t> Pacer::finish(uint32_t fence, Nanos now) {
     const Nanos each = (now - std::max(batches_.front().started, last_finish_)) / (end - batches_.begin());
     for (auto batch = batches_.begin(); batch != end; ++batch) {
         predicted_ -= batch->predicted;
-        if (const auto cost = draw_costs_.find(batch->context); cost != draw_costs_.end() && batch->draws != 0) {
+        if (const auto cost = draw_costs_.find(batch->context);
+            cost != draw_costs_.end() && batch->draws != 0) {
             // Quick to rise, because too little costs others their latency and too much only a flush.
             const Nanos sample = std::max(each / batch->draws, Nanos(1));
             cost->second = std::max(sample, (cost->second + sample) / 2);

@@ -36,7 +36,8 @@ public:
         if (open_batch_ && (open_batch_->draws != 0 || request_)) {
             close_batch();
         }
-        port_.sleep({.in_flight = pacer_.in_flight(), .for_request = !request_, .device_fd = renderer_.fence_fd()});
+        port_.sleep(
+            {.in_flight = pacer_.in_flight(), .for_request = !request_, .device_fd = renderer_.fence_fd()});
     }
 
 private:
@@ -72,7 +73,8 @@ private:
         }
         const bool submit = request_->op == VMCG_RENDER_SUBMIT;
         if ((request_->flags & ~(submit ? VMCG_RENDER_MORE : 0)) != 0) {
-            throw ChannelError(VMCG_FATAL_REQUEST, fmt::format("unknown request flags {:#x}", request_->flags));
+            throw ChannelError(VMCG_FATAL_REQUEST,
+                               fmt::format("unknown request flags {:#x}", request_->flags));
         }
         if (submit) {
             block_.load(port_.queue().untrusted_window(request_->offset, request_->bytes));
@@ -150,7 +152,8 @@ private:
         if (open_batch_) {
             open_batch_->draws += run.draws;
         }
-        const uint32_t status = run.commands.empty() ? VMCG_STATUS_OK : renderer_.submit(context, run.commands);
+        const uint32_t status =
+            run.commands.empty() ? VMCG_STATUS_OK : renderer_.submit(context, run.commands);
         if (status != VMCG_STATUS_OK || !run.transfer) {
             return status;
         }
@@ -186,14 +189,16 @@ private:
                 break;
             case VMCG_RENDER_RESOURCE_ATTACH:
             case VMCG_RENDER_RESOURCE_DETACH:
-                completion.status =
-                    renderer_.attach(request.context, request.args[0], request.op == VMCG_RENDER_RESOURCE_ATTACH);
+                completion.status = renderer_.attach(request.context, request.args[0],
+                                                     request.op == VMCG_RENDER_RESOURCE_ATTACH);
                 break;
             default:
-                throw ChannelError(VMCG_FATAL_REQUEST, fmt::format("unknown render operation {}", request.op));
+                throw ChannelError(VMCG_FATAL_REQUEST,
+                                   fmt::format("unknown render operation {}", request.op));
         }
         if (completion.status == VMCG_STATUS_NO_MEMORY) {
-            std::fprintf(stderr, "render operation %u failed: out of memory, or too many objects\n", request.op);
+            std::fprintf(stderr, "render operation %u failed: out of memory, or too many objects\n",
+                         request.op);
         }
         port_.counters().memory_bytes = renderer_.memory_bytes();
         complete(completion);

@@ -38,7 +38,9 @@ bool valid_id(uint32_t id) {
 }
 
 uint32_t status_of(int error) {
-    return error == 0 ? VMCG_STATUS_OK : std::abs(error) == ENOMEM ? VMCG_STATUS_NO_MEMORY : VMCG_STATUS_INVALID;
+    return error == 0                  ? VMCG_STATUS_OK
+           : std::abs(error) == ENOMEM ? VMCG_STATUS_NO_MEMORY
+                                       : VMCG_STATUS_INVALID;
 }
 
 }  // namespace
@@ -53,7 +55,8 @@ uint64_t resource_bytes(const vmcg_resource_info& info) {
     const double pixels = at_least_one(info.width) * at_least_one(info.height) * at_least_one(info.depth) *
                           at_least_one(info.array_size) * at_least_one(info.samples);
     const double mipmaps = info.last_level != 0 ? 4.0 / 3 : 1;
-    return static_cast<uint64_t>(std::min(pixels * format.bytes / format.width / format.height * mipmaps, 1e13));
+    return static_cast<uint64_t>(
+        std::min(pixels * format.bytes / format.width / format.height * mipmaps, 1e13));
 }
 
 Renderer::Renderer(Fd render_node) : render_node_(std::move(render_node)) {
@@ -64,7 +67,8 @@ Renderer::Renderer(Fd render_node) : render_node_(std::move(render_node)) {
     };
     virgl_set_debug_callback([](const char* format, va_list arguments) {
         // It announces its versions for every context.
-        if (const std::string_view text = format; !text.starts_with("gl_version") && !text.starts_with("GLSL feature")) {
+        if (const std::string_view text = format;
+            !text.starts_with("gl_version") && !text.starts_with("GLSL feature")) {
             std::vfprintf(stderr, format, arguments);
         }
     });
@@ -181,7 +185,8 @@ std::vector<uint32_t> Renderer::destroy_range(uint32_t first, uint32_t last) {
     for (const uint32_t context : contexts) {
         destroy_context(context);
     }
-    for (auto next = resource_bytes_.lower_bound(first); next != resource_bytes_.end() && next->first <= last;) {
+    for (auto next = resource_bytes_.lower_bound(first);
+         next != resource_bytes_.end() && next->first <= last;) {
         destroy_resource((next++)->first);
     }
     return contexts;
@@ -191,8 +196,8 @@ uint32_t Renderer::submit(uint32_t context, std::span<uint32_t> commands) {
     if (!has_context(context)) {
         return VMCG_STATUS_INVALID;
     }
-    return status_of(
-        virgl_renderer_submit_cmd(commands.data(), static_cast<int>(context), static_cast<int>(commands.size())));
+    return status_of(virgl_renderer_submit_cmd(commands.data(), static_cast<int>(context),
+                                               static_cast<int>(commands.size())));
 }
 
 uint32_t Renderer::copy(uint32_t context, const vmcg_transfer& transfer, std::span<uint8_t> bytes) {
@@ -203,9 +208,14 @@ uint32_t Renderer::copy(uint32_t context, const vmcg_transfer& transfer, std::sp
     constexpr uint32_t usage = 0;
     constexpr uint32_t depth = 1;
     constexpr uint32_t offset = 0;
-    std::array command{header,          transfer.resource, transfer.level,   usage,          transfer.stride,
-                       transfer.size,   transfer.x,        transfer.y,       transfer.layer, transfer.width,
-                       transfer.height, depth,             staging_resource, offset,         transfer.flags};
+    std::array command{header,           transfer.resource,
+                       transfer.level,   usage,
+                       transfer.stride,  transfer.size,
+                       transfer.x,       transfer.y,
+                       transfer.layer,   transfer.width,
+                       transfer.height,  depth,
+                       staging_resource, offset,
+                       transfer.flags};
     staging_ = {bytes.data(), bytes.size()};
     const uint32_t status = submit(context, command);
     staging_ = {};

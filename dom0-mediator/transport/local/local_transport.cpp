@@ -26,7 +26,8 @@ struct SharedChannel {
     Mapping control;
 
     static Result<std::unique_ptr<SharedChannel>> make(uint32_t window_bytes) {
-        auto memory = sealed_memory("vmcg-channel", VMCG_CONTROL_BYTES + window_bytes + VMCG_LOCAL_SHARED_BYTES);
+        auto memory =
+            sealed_memory("vmcg-channel", VMCG_CONTROL_BYTES + window_bytes + VMCG_LOCAL_SHARED_BYTES);
         auto doorbell = make_eventfd();
         if (!memory || !doorbell) {
             return (memory ? doorbell : memory).error();
@@ -44,7 +45,8 @@ struct SharedChannel {
     // Wakes the processes that wait for a worker which is gone.
     ~SharedChannel() {
         uint32_t none = VMCG_FATAL_NONE;
-        __atomic_compare_exchange_n(&fatal(), &none, VMCG_FATAL_LOST, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+        __atomic_compare_exchange_n(&fatal(), &none, VMCG_FATAL_LOST, false, __ATOMIC_SEQ_CST,
+                                    __ATOMIC_SEQ_CST);
         notify_local(*control.as<vmcg_channel>());
     }
 };
@@ -67,7 +69,8 @@ public:
 
     void join(Fd connection, uint32_t features) {
         if (clients_.size() + waiting_.size() >= VMCG_LOCAL_CLIENTS_MAX) {
-            return refuse(connection, fmt::format("\"{}\" is at its limit of {} processes", domain_.name(), VMCG_LOCAL_CLIENTS_MAX));
+            return refuse(connection, fmt::format("\"{}\" is at its limit of {} processes", domain_.name(),
+                                                  VMCG_LOCAL_CLIENTS_MAX));
         }
         if (channel_ && (domain_.closing() || __atomic_load_n(&channel_->fatal(), __ATOMIC_ACQUIRE) != 0)) {
             waiting_.emplace_back(std::move(connection), features);
@@ -162,9 +165,11 @@ LocalLink& link_of(const Domain& domain) {
 
 }  // namespace
 
-Result<Domain*> LocalTransport::create(const std::string& name, Settings settings, const Peer& peer, bool unnamed) {
+Result<Domain*> LocalTransport::create(const std::string& name, Settings settings, const Peer& peer,
+                                       bool unnamed) {
     settings.owner = settings.owner.value_or(peer.uid);
-    auto domain = mediator_.add({.name = name, .domid = next_domid_, .from_command = settings, .local = true, .unnamed = unnamed});
+    auto domain = mediator_.add(
+        {.name = name, .domid = next_domid_, .from_command = settings, .local = true, .unnamed = unnamed});
     if (domain) {
         ++next_domid_;
         (*domain)->set_link(std::make_unique<LocalLink>(mediator_, **domain));
@@ -178,8 +183,9 @@ Result<Domain*> LocalTransport::find_own(const std::string& name, const Peer& pe
         return fail("\"{}\" is a Xen guest, which a local process cannot join. Choose another name", name);
     }
     if (domain && (*domain)->settings().owner != peer.uid) {
-        return fail("\"{}\" belongs to uid {}, and only that user may join it; you are uid {}. Choose another name",
-                    name, (*domain)->settings().owner.value_or(0), peer.uid);
+        return fail(
+            "\"{}\" belongs to uid {}, and only that user may join it; you are uid {}. Choose another name",
+            name, (*domain)->settings().owner.value_or(0), peer.uid);
     }
     return domain;
 }
@@ -192,19 +198,23 @@ Result<Domain*> LocalTransport::attach(const std::string& name, const Settings& 
     return domain;
 }
 
-Result<LocalTransport::Run> LocalTransport::run(const std::optional<std::string>& name, const Settings& settings,
-                                                const Peer& peer) {
+Result<LocalTransport::Run> LocalTransport::run(const std::optional<std::string>& name,
+                                                const Settings& settings, const Peer& peer) {
     if (settings.owner.value_or(peer.uid) != peer.uid) {
-        return fail("a run's domain belongs to the user who runs it. For another user, `vmcg attach NAME owner={}`",
-                    settings.owner.value_or(0));
+        return fail(
+            "a run's domain belongs to the user who runs it. For another user, `vmcg attach NAME owner={}`",
+            settings.owner.value_or(0));
     }
     const bool exists = name && mediator_.find(*name);
     if (!peer.is_operator && (!exists || settings != Settings{})) {
-        return fail("uid {} may not create a domain or change its settings. Join the group vmcg, or have an "
-                    "operator run `vmcg attach NAME owner={}` and give only --name NAME", peer.uid, peer.uid);
+        return fail(
+            "uid {} may not create a domain or change its settings. Join the group vmcg, or have an "
+            "operator run `vmcg attach NAME owner={}` and give only --name NAME",
+            peer.uid, peer.uid);
     }
     const auto domain = exists ? find_own(name.value_or(""), peer)
-                               : create(name.value_or(fmt::format("run-{}-{}", peer.pid, next_domid_)), settings, peer, !name);
+                               : create(name.value_or(fmt::format("run-{}-{}", peer.pid, next_domid_)),
+                                        settings, peer, !name);
     if (!domain) {
         return domain.error();
     }
@@ -220,9 +230,10 @@ void LocalTransport::join(Fd connection, const vmcg_join& request, const Peer& p
         return refuse(connection, domain.error().message);
     }
     if (request.version_min > VMCG_VERSION || request.version_max < VMCG_VERSION) {
-        const std::string reason = fmt::format("refusing a frontend of protocol versions {} to {}: this vmcgd speaks "
-                                               "version {}. Use vmcg and vmcgd of one release",
-                                               request.version_min, request.version_max, VMCG_VERSION);
+        const std::string reason = fmt::format(
+            "refusing a frontend of protocol versions {} to {}: this vmcgd speaks "
+            "version {}. Use vmcg and vmcgd of one release",
+            request.version_min, request.version_max, VMCG_VERSION);
         (*domain)->log(spdlog::level::warn, reason);
         return refuse(connection, reason);
     }

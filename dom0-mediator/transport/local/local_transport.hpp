@@ -28,7 +28,8 @@ public:
         std::shared_ptr<void> hold;
     };
 
-    LocalTransport(Mediator& mediator, uint32_t first_domid) : mediator_(mediator), next_domid_(first_domid) {}
+    LocalTransport(Mediator& mediator, uint32_t first_domid)
+        : mediator_(mediator), next_domid_(first_domid) {}
 
     // Makes a domain that stays until it is detached. Its owner is owner=, or else the peer.
     Result<Domain*> attach(const std::string& name, const Settings& settings, const Peer& peer);
