@@ -1,6 +1,5 @@
 """Shares as real programs count them. The bounds are generous: the simulator's tests have the exact ones."""
 
-import subprocess
 import time
 
 import pytest
@@ -77,11 +76,11 @@ def test_no_trick_beats_a_steady_domain(daemon, arguments, processes):
 
 
 def test_leaving_and_rejoining_gains_nothing(daemon):
-    frames = 0
+    frames, brief = 0, glload(*shader_load(40), "--frames", 4, "--warmup", 0)
     with Group(daemon, [Guest("steady", shader_load(40), {"weight": 1024})]) as group:
         start = group.measure(0).start
         while time.monotonic() < start + SECONDS:
-            frames += report(daemon.command(glload(*shader_load(40), "--frames", 4, "--warmup", 0), "flighty"))["frames"]
+            frames += report(daemon.command(brief, "flighty"))["frames"]
         window = Window(start, time.monotonic())
     assert frames / (window.end - window.start) < 0.33 * group.rate("steady", window)
 
@@ -101,6 +100,6 @@ def test_the_simulator_replays_a_recorded_trace(tmp_path):
         with Group(daemon, [Guest("left", shader_load()), Guest("right", shader_load(), {"cap": 30})]) as group:
             group.measure(1)
         end_group(daemon.process)
-    replayed = subprocess.run([built("bin/vmcg-sim"), "replay", tmp_path / "gpu0.trace"], capture_output=True, text=True)
+    replayed = run([built("bin/vmcg-sim"), "replay", tmp_path / "gpu0.trace"])
     assert replayed.returncode == 0, replayed.stderr
     assert "left" in replayed.stdout and "right" in replayed.stdout

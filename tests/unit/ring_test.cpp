@@ -1,6 +1,7 @@
 // The guest core's end of a queue against the worker's, in one process.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <random>
@@ -35,18 +36,16 @@ protected:
         return vmcg_queue_send(&front, &request);
     }
 
-    static constexpr vmcg_queue_ops ops{
-        .notify = [](vmcg_queue* queue) { static_cast<Ring*>(queue->owner)->doorbell.release(); },
-        .wait =
-            [](vmcg_queue* queue, vmcg_index* index, __u32 seq) {
-                while (!vmcg_queue_arm(queue, index, seq)) {
-                    if (!static_cast<Ring*>(queue->owner)->notification.try_acquire_for(patience)) {
-                        return -ETIMEDOUT;
-                    }
-                }
-                return 0;
-            },
-    };
+    static void notify(vmcg_queue* queue) { static_cast<Ring*>(queue->owner)->doorbell.release(); }
+    static int wait(vmcg_queue* queue, vmcg_index* index, __u32 seq) {
+        while (!vmcg_queue_arm(queue, index, seq)) {
+            if (!static_cast<Ring*>(queue->owner)->notification.try_acquire_for(patience)) {
+                return -ETIMEDOUT;
+            }
+        }
+        return 0;
+    }
+    static constexpr vmcg_queue_ops ops{.notify = notify, .wait = wait};
 
     struct Memory {
         vmcg_channel channel;
