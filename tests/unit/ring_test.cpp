@@ -9,7 +9,10 @@
 #include <thread>
 
 #include "dom0-mediator/worker/queue.hpp"
+
+extern "C" {
 #include "guest-frontend/core/render.h"
+}
 
 namespace vmcg {
 namespace {
