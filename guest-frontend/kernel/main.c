@@ -105,7 +105,11 @@ static int __init vmcg_init(void)
 {
 	if (!xen_domain() || !xen_has_pv_devices())
 		return -ENODEV;
-	return xenbus_register_frontend(&frontend_driver);
+	/*
+	 * xenbus pins a driver's owner for as long as a device is bound, which would make rmmod fail
+	 * in every guest that has one. Descriptors, buffers and fences pin the module themselves.
+	 */
+	return __xenbus_register_frontend(&frontend_driver, NULL, KBUILD_MODNAME);
 }
 module_init(vmcg_init);
 

@@ -60,7 +60,8 @@ is_not_listed() {
 
 # in_guest GUEST COMMAND...: leaves what it printed in OUTPUT.
 in_guest() {
-    OUTPUT=$(timeout "$COMMAND_LIMIT_S" lab-exec "$@" 2>&1) || fail "status $? in $1 from ${*:2}: ${OUTPUT: -600}"
+    OUTPUT=$(timeout "$COMMAND_LIMIT_S" lab-exec "$@" 2>&1) ||
+        fail "status $? in $1 from ${*:2}: $(tail -c 600 <<<"$OUTPUT")"
 }
 
 backend_path() {

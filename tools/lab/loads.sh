@@ -18,7 +18,7 @@ start_load() {
     [[ -d $LOADS ]] || mkdir "$LOADS"
     : >"$LOADS/$1.log"
     lab-exec "$1" vmcg-glload "${LOAD_OPTIONS[@]}" "${@:2}" --expect-renderer virgl --seconds 3600 \
-        --progress 2 >"$LOADS/$1.json" 2>>"$LOADS/$1.log" &
+        --progress 2 --verify >"$LOADS/$1.json" 2>>"$LOADS/$1.log" &
     LOAD_PIDS[$1]=$!
 }
 

@@ -37,7 +37,8 @@ struct SharedChannel {
             return control.error();
         }
         vmcg_channel_init(control->as<vmcg_channel>());
-        return std::make_unique<SharedChannel>(std::move(*memory), std::move(*doorbell), std::move(*control));
+        return std::unique_ptr<SharedChannel>(
+            new SharedChannel{std::move(*memory), std::move(*doorbell), std::move(*control)});
     }
 
     uint32_t& fatal() const { return control.as<vmcg_channel>()->fatal; }

@@ -49,7 +49,7 @@ test_case "piglit runs on virgl" piglit_runs_on_virgl
 piglit_passes() {
     need_guests pvh
     in_piglit "$1"
-    [[ $OUTPUT == *'PIGLIT: {"result": "pass" }'* ]] || fail "${OUTPUT: -300}"
+    [[ $OUTPUT == *'PIGLIT: {"result": "pass" }'* ]] || fail "$(tail -c 300 <<<"$OUTPUT")"
 }
 while IFS=$'\t' read -r name command; do
     [[ $name == '#'* ]] || test_case "piglit $name" piglit_passes "$command"

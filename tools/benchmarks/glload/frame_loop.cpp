@@ -129,6 +129,10 @@ void FrameLoop::report_progress() {
     if (options_.progress_s == 0 || time_s - reported_s_ < options_.progress_s) {
         return;
     }
+    if (options_.verify) {
+        display_.make_current(lanes_.front().context);
+        lanes_.front().scene.verify_device();
+    }
     const double fps = static_cast<double>(completed_.size() - reported_frames_) / (time_s - reported_s_);
     std::fprintf(stderr, "{\"time\": %.6f, \"frames\": %zu, \"fps\": %.2f}\n", time_s, completed_.size(),
                  fps);

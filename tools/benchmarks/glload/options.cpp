@@ -68,6 +68,7 @@ void add_options(CLI::App& app, Options& options) {
     app.add_flag("--controlled", options.controlled,
                  "Say \"ready\" on standard error, obey lines \"run\" and \"pause\" on standard input, stop "
                  "at its end");
+    app.add_flag("--verify", options.verify, "With each progress line, fail if the device no longer draws");
     app.add_flag("--timeline", options.timeline, "Report the time at which each frame completed");
 }
 

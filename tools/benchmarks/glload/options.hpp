@@ -34,6 +34,7 @@ struct Options {
     double progress_s = 0;
     bool controlled = false;
     bool timeline = false;
+    bool verify = false;
 };
 
 // The options, or the exit status once help or a usage error has been printed.

@@ -97,7 +97,20 @@ void Scene::draw(std::uint32_t frame) {
     }
 }
 
+void Scene::verify_device() {
+    const std::uint32_t colour = seeded_pixel(~seed_, ++verifications_);
+    const auto channel = [&](int shift) { return static_cast<GLfloat>(colour >> shift & 255) / 255; };
+    glClearColor(channel(0), channel(8), channel(16), channel(24));
+    glClear(GL_COLOR_BUFFER_BIT);
+    std::uint32_t pixel = ~colour;
+    glReadPixels(0, 0, 1, 1, GL_RGBA, GL_UNSIGNED_BYTE, &pixel);
+    if (pixel != colour) {
+        throw std::runtime_error("a cleared frame came back in another colour: the device is lost");
+    }
+}
+
 std::string Scene::checksum() {
+    verify_device();
     glClearColor(0, 0, 0, 1);
     glClear(GL_COLOR_BUFFER_BIT);
     draw(1);

@@ -19,6 +19,8 @@ public:
 
     // Of frame 1 drawn over a plain background. Throws if the device drew nothing.
     std::string checksum();
+    // Throws unless the device still draws. Mesa reports no loss, and a readback then gives stale bytes.
+    void verify_device();
 
 private:
     void upload(std::uint32_t frame);
@@ -30,6 +32,7 @@ private:
     std::uint32_t seed_;
     bool scattered_;
     bool reads_back_;
+    std::uint32_t verifications_ = 0;
     GLint rectangle_location_;
     GLint salt_location_;
     std::vector<std::uint32_t> texels_;  // empty unless the workload uploads
