@@ -82,15 +82,19 @@ void Books::charge_holders(double elapsed) {
     if (elapsed == 0 && total == 0) {
         return;
     }
-    const bool by_wall_time = !params_.overlap || line_.anyone_waiting();
     const std::size_t payers = running();
     for (std::size_t i = 0; i < holders_.size(); ++i) {
         Domain* holder = holders_[i];
         const double measured = std::exchange(holder->measured, 0);
         const double even_part = i < payers ? 1 / static_cast<double>(payers) : 0;
         const double part = total > 0 ? measured / total : even_part;
-        const double cost =
-            by_wall_time ? elapsed * part + std::max(0.0, measured - elapsed - kMeterStep) : measured;
+        const double wall_time = elapsed * part + std::max(0.0, measured - elapsed - kMeterStep);
+        double cost = params_.overlap ? measured : wall_time;
+        if (params_.overlap && line_.anyone_waiting()) {
+            Fullness& fullness = holders_.size() == 1 ? holder->by_itself : holder->in_company;
+            cost += fullness.blame() * (wall_time - measured);
+            fullness.observe(std::min(total, elapsed + kMeterStep), elapsed);
+        }
         const double reserve_before = holder->reserve.level;
         fill_allowances(*holder);
         holder->charged += cost;

@@ -5,8 +5,8 @@
 // share, and its debt how far ahead. Of the domains not in debt, the one whose next slice would be
 // paid for first (the earliest virtual deadline) gets the next turn.
 //
-// Charges. While any domain is kept waiting, the holders pay for all of the wall time, split by their
-// measured use. Otherwise they pay for what was measured, or under the hold meter for the time held.
+// Charges. Holders pay for what was measured, or under the hold meter for the time held. Those that
+// leave the device far from full while others wait pay for all of the wall time, split by their use.
 //
 // Debt. A command cannot be preempted, so a turn can overrun. The debt stays through idling and, by
 // way of `Debt`, through removal. Only income pays it, or device time that nobody else wants. A

@@ -81,6 +81,27 @@ TEST_P(Shares, TinySynchronousBlocksHoldTheirOwnBesideLongOnes) {
     }
 }
 
+// The heavier is often the only holder, and the lighter never is.
+TEST(Overlap, HoldersThatNearlyFillTheDeviceDoNotPayForTheGaps) {
+    for (const Duration tick : {Duration(1ns), Duration(4ms)}) {
+        Rig rig(Device::Software, {.meter_step = tick});
+        const Workload nine_tenths{.streams = 1, .draw = 4500us, .pause = 500us};
+        rig.add({768}, nine_tenths);
+        rig.add({256}, nine_tenths);
+        const auto shares = rig.run(30s);
+        EXPECT_NEAR(shares[0] / shares[1], 3, 0.03) << tick.count();
+    }
+}
+
+TEST_P(Shares, AHolderThatLeavesTheDeviceHalfEmptyPaysForTheGaps) {
+    const Workload sparse{.streams = 1, .draw = 200us, .pause = 200us};
+    rig.add({}, sparse);
+    rig.add({}, busy(100ms));
+    const auto shares = rig.run(20s);
+    EXPECT_GE(shares[0], 0.47 * alone(sparse));
+    EXPECT_GE(shares[1], 0.49);
+}
+
 TEST_P(Shares, MoreProcessesOrContextsGainNothing) {
     for (const int times : {4, 50}) {
         Rig pair(GetParam());
