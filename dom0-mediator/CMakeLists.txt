@@ -26,7 +26,7 @@ install(TARGETS vmcgd DESTINATION sbin)
 
 # The parts of a worker that need no device.
 add_library(vmcg_worker_core STATIC worker/crew.cpp worker/lease_holder.cpp worker/port.cpp worker/queue.cpp
-                                    engines/render/command_block.cpp engines/render/pacer.cpp)
+                                    engines/render/command_block.cpp engines/render/pacer.cpp engines/render/stream_state.cpp)
 target_link_libraries(vmcg_worker_core PUBLIC vmcg_common vmcg_scheduler)
 
 add_executable(vmcg-worker worker/main.cpp engines/render/render_engine.cpp engines/render/renderer.cpp)

@@ -17,6 +17,8 @@ constexpr Nanos patrol_interval = 250ms;
 constexpr Nanos off_lease_allowance = 50ms;
 // Enough for a desktop's frame. The stopped holders use nothing meanwhile, and so pay nothing.
 constexpr Nanos longest_hurry = 4ms;
+// Hurries take one part in this many of the time, at most.
+constexpr int hurry_duty = 4;
 // For the guest to wake and see its fence.
 constexpr Nanos hurry_after_yield = 300us;
 constexpr uint64_t max_trace_bytes = 1U << 30;
@@ -156,7 +158,8 @@ void Device::read_meter(DomainId id, Nanos now, bool thorough) {
     Tenant& tenant = seat.tenant.value();
     Meter* meter = tenant.process->meter();
     if (const auto total = meter != nullptr ? meter->read(thorough) : std::nullopt) {
-        if (!params().overlap) {
+        // A driver may print counters that it never moves.
+        if (!params().overlap && *total > 0ns) {
             sched::Params overlapping = params();
             overlapping.overlap = true;
             if (!scheduler_.set_params(now, overlapping)) {
@@ -207,7 +210,7 @@ void Device::decide(Nanos now) {
         hurried_->until = std::min(hurried_->until, now + hurry_after_yield);
     }
     if (hurried_ && now >= hurried_->until) {
-        hurry(std::nullopt);
+        end_hurry(now);
     }
     auto deadline = scheduler_.next_deadline();
     if (hurried_) {
@@ -231,22 +234,35 @@ void Device::apply(const sched::Decision& decision, Nanos now) {
     page.lease = LeaseWord{tenant.generation, static_cast<uint32_t>(decision.lease)};
     tenant.process->ring();
     if (decision.urgent && hardware_.software() && metered() && !hurried_) {
-        hurry(Hurried{decision.id, now + longest_hurry});
+        begin_hurry(decision.id, now);
     }
 }
 
-void Device::hurry(std::optional<Hurried> hurried) {
-    hurried_ = hurried;
+void Device::begin_hurry(DomainId id, Nanos now) {
+    if (holders_.size() == 1 || hurries_repaid_at_ > now + hurry_duty * longest_hurry) {
+        return;
+    }
+    hurried_ = {id, now, now + longest_hurry, seats_.at(id).usage.time};
+    for (const DomainId other : holders_) {
+        if (other != id) {
+            seats_.at(other).tenant.value().process->set_stopped(true);
+            paused_.push_back(other);
+        }
+    }
+}
+
+void Device::end_hurry(Nanos now) {
+    const Hurried hurried = std::exchange(hurried_, std::nullopt).value();
     for (const DomainId id : std::exchange(paused_, {})) {
         if (const auto seat = seats_.find(id); seat != seats_.end() && seat->second.tenant) {
             seat->second.tenant->process->set_stopped(false);
         }
     }
-    for (const DomainId id : holders_) {
-        if (hurried && id != hurried->id) {
-            seats_.at(id).tenant.value().process->set_stopped(true);
-            paused_.push_back(id);
-        }
+    const Nanos length = now - hurried.since;
+    hurries_repaid_at_ = std::max(hurries_repaid_at_, hurried.since) + hurry_duty * length;
+    if (const auto seat = seats_.find(hurried.id); seat != seats_.end()) {
+        const Nanos metered = std::clamp(seat->second.usage.time - hurried.used_before, 0ns, length);
+        scheduler_.used(now, hurried.id, length - metered);
     }
 }
 

@@ -75,7 +75,9 @@ private:
     };
     struct Hurried {
         sched::DomainId id;
+        Nanos since;
         Nanos until;
+        Nanos used_before;
     };
 
     // Charges the holders up to now, and returns now.
@@ -85,8 +87,9 @@ private:
     Result<> decide_unless(const std::optional<sched::Refusal>& refusal, Nanos now);
     void apply(const sched::Decision& decision, Nanos now);
     // A software device runs its holders side by side, so a light domain's frame would take several times
-    // as long beside busy ones. This stops them for a moment, or with nothing lets them go on.
-    void hurry(std::optional<Hurried> hurried);
+    // as long beside busy ones. This stops them for a moment, at the light domain's expense.
+    void begin_hurry(sched::DomainId id, Nanos now);
+    void end_hurry(Nanos now);
     void patrol();
 
     std::string name_;
@@ -98,6 +101,7 @@ private:
     std::map<sched::DomainId, Seat> seats_;
     std::set<sched::DomainId> holders_;
     std::optional<Hurried> hurried_;
+    Nanos hurries_repaid_at_{0};
     std::vector<sched::DomainId> paused_;
     Timer deadline_;
     Timer patrol_;

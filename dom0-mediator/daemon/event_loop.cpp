@@ -27,10 +27,18 @@ sd_event* loop() {
 }  // namespace
 
 void run_event_loop() {
+    // Not sd_event_exit(), after which the loop would refuse the watches that shutting down makes.
+    static bool stopped = false;
+    const auto stop = [](sd_event_source*, const signalfd_siginfo*, void*) {
+        stopped = true;
+        return 0;
+    };
     for (const int signal : {SIGINT, SIGTERM}) {
-        check(sd_event_add_signal(loop(), nullptr, signal, nullptr, nullptr), "cannot watch for signals");
+        check(sd_event_add_signal(loop(), nullptr, signal, stop, nullptr), "cannot watch for signals");
     }
-    check(sd_event_loop(loop()), "the event loop failed");
+    while (!stopped) {
+        check(sd_event_run(loop(), UINT64_MAX), "the event loop failed");
+    }
 }
 
 EventSource::EventSource(std::function<void()> callback) : callback_(std::move(callback)) {}

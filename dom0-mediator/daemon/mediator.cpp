@@ -81,14 +81,26 @@ Result<Domain*> Mediator::add(DomainSpec spec) {
             "raise vmcgd's --grant-budget",
             spec.name, domains_.size(), budget_.total_bytes() >> 20);
     }
-    Settings settings = overlay(overlay(spec.from_file, stored_settings(spec)), spec.from_command);
+    const Settings stored = stored_settings(spec);
+    Settings settings = overlay(overlay(spec.from_file, stored), spec.from_command);
     const auto device = place(spec, settings);
     if (!device) {
         return device.error();
     }
     const auto debt = std::ranges::find(debts_, spec.name, &decltype(debts_)::value_type::first);
-    const auto seat =
-        (*device)->add(spec.name, share_of(settings), debt != debts_.end() ? debt->second : sched::Debt{});
+    const auto seat_on_device = [&] {
+        return (*device)->add(spec.name, share_of(settings),
+                              debt != debts_.end() ? debt->second : sched::Debt{});
+    };
+    auto seat = seat_on_device();
+    // Others may have taken its stored reservation while it was away, which must not cost it the device.
+    if (!seat && !spec.from_command.reserve && stored.reserve.value_or(0) != 0) {
+        const std::string why = seat.error().message;
+        settings.reserve = 0;
+        if (seat = seat_on_device(); seat) {
+            spdlog::warn("{}: attached without its stored reservation: {}", spec.name, why);
+        }
+    }
     if (!seat) {
         return seat.error();
     }

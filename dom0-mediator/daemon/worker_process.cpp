@@ -47,6 +47,9 @@ std::vector<std::string> environment(const Hardware& hardware) {
     std::vector<std::string> variables{"PATH=/usr/bin:/bin", "MESA_SHADER_CACHE_DISABLE=true"};
     if (hardware.software()) {
         variables.insert(variables.end(), {"LIBGL_ALWAYS_SOFTWARE=1", "GALLIUM_DRIVER=llvmpipe"});
+    } else {
+        // Otherwise amdgpu hands out video memory with its last user's contents.
+        variables.emplace_back("radeonsi_zerovram=true");
     }
     // Only those with which an operator chooses the host's drivers.
     for (const char* name : {"LD_LIBRARY_PATH", "LIBGL_DRIVERS_PATH", "__EGL_VENDOR_LIBRARY_FILENAMES"}) {

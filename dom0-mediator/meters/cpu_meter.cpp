@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <filesystem>
@@ -152,8 +153,16 @@ bool cpu_meter_has_cgroups() {
 int cpu_meter_cores() {
     static const int cores = [] {
         cpu_set_t set;
-        return sched_getaffinity(0, sizeof(set), &set) == 0 ? CPU_COUNT(&set)
-                                                            : static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
+        int64_t usable =
+            sched_getaffinity(0, sizeof(set), &set) == 0 ? CPU_COUNT(&set) : sysconf(_SC_NPROCESSORS_ONLN);
+        int64_t quota = 0;
+        int64_t period = 0;
+        if (const auto folder = own_cgroup();
+            folder && std::ifstream(*folder / "cpu.max") >> quota >> period && period > 0) {
+            usable = std::min(usable, (quota + period - 1) / period);
+        }
+        constexpr int64_t most_rasterisers = 32;  // that llvmpipe starts
+        return static_cast<int>(std::clamp<int64_t>(usable, 1, most_rasterisers));
     }();
     return cores;
 }

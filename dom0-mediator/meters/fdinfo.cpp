@@ -84,7 +84,10 @@ std::optional<Nanos> FdinfoUsage::update(std::string_view text, Nanos now) {
         if (by_cycles) {
             // The total counts at the same rate whether or not the engine is busy, so it gives the rate.
             const uint64_t total = counters.total_cycles.value_or(0);
-            if (total <= engine.total_cycles) {
+            if (total < engine.total_cycles) {  // The device was reset, or the counter has wrapped.
+                engine = {counters.cycles.value_or(0), total, now};
+            }
+            if (total == engine.total_cycles) {
                 continue;
             }
             spent *= engine.total_cycles == 0 ? 0

@@ -168,3 +168,19 @@ def test_a_malformed_request_gets_an_error(daemon, request_bytes):
         client.sendall(request_bytes)
         assert "error" in json.loads(client.makefile().readline())
     assert daemon.domains() == {}
+
+
+def test_a_stored_reservation_that_no_longer_fits_does_not_lock_its_domain_out(daemon):
+    daemon.vmcg("attach", "first", "reserve=60")
+    daemon.vmcg("detach", "first")
+    daemon.vmcg("attach", "second", "reserve=60")
+    daemon.vmcg("attach", "first")
+    assert shares(daemon) == {"first": (256, 0, 0), "second": (256, 0, 60)}
+    assert "first: attached without its stored reservation" in daemon.log()
+
+
+@pytest.mark.parametrize("name, line, named", [("desk", "cap=10,reserve=50", "above the cap"), ("123", "", '"123"')])
+def test_check_config_refuses_what_the_daemon_would(tmp_path, name, line, named):
+    (tmp_path / "guest.cfg").write_text(f"name = '{name}'\nvmcg = [ '{line}' ]\n")
+    done = run([built("bin/vmcg"), "check-config", tmp_path / "guest.cfg"])
+    assert done.returncode == 1 and named in done.stderr

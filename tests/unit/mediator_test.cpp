@@ -74,6 +74,8 @@ TEST(Fdinfo, TurnsCyclesIntoTime) {
     FdinfoUsage usage;
     EXPECT_EQ(usage.update("drm-cycles-rcs:\t0\ndrm-total-cycles-rcs:\t1000\n", 1s), 0s);
     EXPECT_EQ(usage.update("drm-cycles-rcs:\t250\ndrm-total-cycles-rcs:\t2000\n", 2s), 250ms);
+    EXPECT_EQ(usage.update("drm-cycles-rcs:\t0\ndrm-total-cycles-rcs:\t10\n", 3s), 250ms) << "after a reset";
+    EXPECT_EQ(usage.update("drm-cycles-rcs:\t100\ndrm-total-cycles-rcs:\t1010\n", 4s), 350ms);
 }
 
 }  // namespace

@@ -1,6 +1,9 @@
 // The parts of a worker that need no device.
 #include <gtest/gtest.h>
 
+#include <bit>
+#include <set>
+
 #include <vector>
 
 #include "dom0-mediator/engines/render/command_block.hpp"
@@ -72,19 +75,60 @@ TEST_F(Holder, KeepsASynchronousGuestsTurnOpenBriefly) {
     EXPECT_FALSE(wants());
 }
 
+// Fills a batch with draws of one kind, and lets each take `cost`. Returns how many fitted.
+int run_batch(Pacer& pacer, uint64_t kind, Nanos cost, Nanos& now) {
+    Batch batch{.context = 1, .started = now};
+    int draws = 0;
+    while (pacer.admit(batch, kind, Lease::Turn, 10ms)) {
+        ++draws;
+    }
+    now += draws * cost;
+    EXPECT_EQ(pacer.finish(pacer.add(std::move(batch), 7), now), 7U);
+    return draws;
+}
+
 TEST(Pacer, CutsABlockByTheTimeThatItsDrawsTook) {
     Pacer pacer;
-    EXPECT_EQ(pacer.batch_draws(1, Lease::Turn, 10ms), 1U) << "an unknown context is taken to be dear";
     Nanos now = 0ms;
-    for (uint32_t sequence = 1; sequence < 30; ++sequence, now += 1ms) {
-        EXPECT_EQ(pacer.finish(pacer.add(1, 10, now, sequence), now + 1ms), sequence);
+    EXPECT_EQ(run_batch(pacer, 1, 100us, now), 1) << "an unknown kind is taken to be dear";
+    for (int round = 0; round < 30; ++round) {
+        run_batch(pacer, 1, 100us, now);
     }
-    EXPECT_NEAR(pacer.batch_draws(1, Lease::Turn, 10ms), 50, 1);
-    pacer.finish(pacer.add(1, 1, now, 30), now + 100ms);
-    EXPECT_EQ(pacer.batch_draws(1, Lease::Turn, 10ms), 1U);
-    pacer.add(1, 1, now, 31);
+    EXPECT_NEAR(run_batch(pacer, 1, 100ms, now), 50, 1);
+    EXPECT_EQ(run_batch(pacer, 1, 100ms, now), 1);
+
+    Batch batch{.context = 1, .started = now};
+    pacer.admit(batch, 1, Lease::Turn, 10ms);
+    pacer.add(std::move(batch), 8);
     EXPECT_FALSE(pacer.has_room(Lease::Turn, 10ms));
     EXPECT_TRUE(pacer.has_room(Lease::Standing, 10ms));
+}
+
+TEST(Pacer, CheapDrawsOfOneKindVouchForNoOther) {
+    Pacer pacer;
+    Nanos now = 0ms;
+    for (int job = 0; job < 3; ++job) {
+        for (int round = 0; round < 30; ++round) {
+            run_batch(pacer, 1, 1us, now);
+        }
+        EXPECT_GT(run_batch(pacer, 1, 1us, now), 1000);
+        EXPECT_EQ(run_batch(pacer, 2, 20ms, now), 1);
+    }
+}
+
+TEST(StreamState, TellsDrawsApartByShaderAndViewport) {
+    const std::array<uint32_t, 6> draw{5U << 16 | VMCG_VIRGL_DRAW_VBO, 0, 4, 5, 0, 1};
+    const auto half = [](float side) { return std::bit_cast<uint32_t>(side / 2); };
+    StreamState state;
+    std::set<uint64_t> kinds;
+    for (const uint32_t shader : {3, 4}) {
+        for (const float side : {4.0F, 256.0F, 260.0F}) {
+            state.follow(std::array<uint32_t, 3>{2U << 16 | 31, shader, 1});
+            state.follow(std::array<uint32_t, 4>{3U << 16 | 4, 0, half(side), half(side)});
+            kinds.insert(state.kind_of(draw));
+        }
+    }
+    EXPECT_EQ(kinds.size(), 4U);
 }
 
 std::span<const uint8_t> bytes_of(const std::vector<uint32_t>& words) {
@@ -97,9 +141,11 @@ TEST(CommandBlock, StopsBetweenDrawsAndIgnoresLaterChanges) {
     CommandBlock block;
     block.load(bytes_of(words));
     std::ranges::fill(words, VMCG_VIRGL_GET_MEMORY_INFO);
-    EXPECT_EQ(block.next_run(2).draws, 2U);
-    EXPECT_TRUE(block.has_draws_left());
-    const auto rest = block.next_run(2).commands;
+    StreamState state;
+    int room = 2;
+    EXPECT_EQ(block.next_run(state, [&](uint64_t) { return room-- > 0; }).commands.size(), 4U);
+    EXPECT_FALSE(block.finished());
+    const auto rest = block.next_run(state, [](uint64_t) { return true; }).commands;
     EXPECT_EQ(std::vector(rest.begin(), rest.end()), (std::vector<uint32_t>{draw, 3}));
     EXPECT_TRUE(block.finished());
 }

@@ -50,6 +50,13 @@ Json report_config(const std::string& file) {
     const XlConfig config = must(read_xl_config(file));
     Json report{{"name", config.name}};
     const Settings settings = config.settings.value_or(Settings{});
+    if (config.settings) {
+        must(check_domain_name(config.name));
+        if (settings.cap.value_or(0) != 0 && settings.reserve > settings.cap) {
+            raise(fail("{}: the reservation of {}% is above the cap of {}%. Lower it, or raise the cap",
+                       printable(file), settings.reserve.value_or(0), settings.cap.value_or(0)));
+        }
+    }
     for (const std::string& item : format_settings(settings)) {
         const std::string key = item.substr(0, item.find('='));
         const std::string value = item.substr(key.size() + 1);

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "common/installation.hpp"
+#include "common/settings.hpp"
 #include "common/unix_socket.hpp"
 #include "tools/cli/client.hpp"
 
@@ -157,6 +158,11 @@ int run_program(RunRequest request) {
     PrivateDaemon daemon;
     if (request.socket.empty()) {
         request.socket = daemon.start(signals);
+        if (const auto given = parse_settings(request.settings); given && (given->weight || given->reserve)) {
+            fmt::print(stderr,
+                       "vmcg: no vmcgd is running, so this run has a private one and shares with no other. "
+                       "Start vmcgd for a weight or a reservation to count\n");
+        }
     }
     Json message{{"command", "run"}, {"settings", request.settings}};
     if (request.name) {

@@ -17,10 +17,6 @@ size_t words_of(uint32_t header) {
     return (header >> 16) + 1;
 }
 
-bool is_draw(uint32_t opcode) {
-    return opcode == VMCG_VIRGL_DRAW_VBO || opcode == VMCG_VIRGL_LAUNCH_GRID || opcode == VMCG_VIRGL_BLIT;
-}
-
 vmcg_transfer transfer_at(const uint32_t* words) {
     vmcg_transfer transfer;
     std::memcpy(&transfer, words, sizeof(transfer));
@@ -51,7 +47,6 @@ void CommandBlock::load(std::span<const uint8_t> untrusted) {
     words_.resize(untrusted.size() / sizeof(uint32_t));
     std::copy(untrusted.begin(), untrusted.end(), reinterpret_cast<uint8_t*>(words_.data()));
     next_ = 0;
-    draws_left_ = 0;
     has_work_ = false;
     for (size_t at = 0; at < words_.size(); at += words_of(words_[at])) {
         const uint32_t header = words_[at];
@@ -65,17 +60,12 @@ void CommandBlock::load(std::span<const uint8_t> untrusted) {
         } else if (vmcg_virgl_allowed(opcode) == 0) {
             throw ChannelError(VMCG_FATAL_REQUEST, fmt::format("command {} is not allowed", opcode));
         }
-        draws_left_ += is_draw(opcode) ? 1 : 0;
         has_work_ = has_work_ || opcode != VMCG_VIRGL_SET_SUB_CTX;
     }
 }
 
-void CommandBlock::skip_rest() {
-    next_ = words_.size();
-    draws_left_ = 0;
-}
-
-CommandBlock::Run CommandBlock::next_run(uint32_t most_draws) {
+CommandBlock::Run CommandBlock::next_run(StreamState& state,
+                                         const std::function<bool(uint64_t kind)>& admit) {
     Run run;
     size_t end = next_;
     for (; end < words_.size(); end += words_of(words_[end])) {
@@ -83,16 +73,15 @@ CommandBlock::Run CommandBlock::next_run(uint32_t most_draws) {
             run.transfer = transfer_at(&words_[end]);
             break;
         }
-        if (is_draw(opcode_of(words_[end]))) {
-            if (run.draws == most_draws) {
-                break;
-            }
-            ++run.draws;
+        const auto command = std::span(words_).subspan(end, words_of(words_[end]));
+        if (!is_draw(opcode_of(words_[end]))) {
+            state.follow(command);
+        } else if (!admit(state.kind_of(command))) {
+            break;
         }
     }
     run.commands = std::span(words_).subspan(next_, end - next_);
     next_ = end + (run.transfer ? words_of(VMCG_TRANSFER_HEADER) : 0);
-    draws_left_ -= run.draws;
     return run;
 }
 

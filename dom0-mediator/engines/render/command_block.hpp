@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "common/protocol/render.h"
+#include "dom0-mediator/engines/render/stream_state.hpp"
 
 namespace vmcg {
 
@@ -15,7 +17,6 @@ public:
     // Commands for the renderer, then perhaps one transfer.
     struct Run {
         std::span<uint32_t> commands;
-        uint32_t draws = 0;
         std::optional<vmcg_transfer> transfer;
     };
 
@@ -25,16 +26,14 @@ public:
     // False for a block that only asks for a fence.
     bool has_work() const { return has_work_; }
     bool finished() const { return next_ == words_.size(); }
-    bool has_draws_left() const { return draws_left_ != 0; }
-    void skip_rest();
+    void skip_rest() { next_ = words_.size(); }
 
-    // Stops after a transfer, or before the draw that would pass `most_draws`.
-    Run next_run(uint32_t most_draws);
+    // Stops after a transfer, or before a draw whose kind `admit` refuses. `state` follows the run.
+    Run next_run(StreamState& state, const std::function<bool(uint64_t kind)>& admit);
 
 private:
     std::vector<uint32_t> words_;
     size_t next_ = 0;
-    uint32_t draws_left_ = 0;
     bool has_work_ = false;
 };
 

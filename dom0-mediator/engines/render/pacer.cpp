@@ -1,12 +1,20 @@
 #include "dom0-mediator/engines/render/pacer.hpp"
 
+#include <algorithm>
+
 #include "common/protocol/ring.h"
 
 namespace vmcg {
 namespace {
 
-// Bounds what a guest gains by following cheap draws with dear ones.
+using namespace std::chrono_literals;
+
+// Bounds what a guest gains by following cheap draws with dear ones of the same kind.
 constexpr size_t most_batches = 8;
+// Beyond this all are learnt afresh.
+constexpr size_t most_costs = 65536;
+constexpr Nanos least_cost = 100ns;
+constexpr Nanos greatest_cost = 10s;
 
 // With nobody waiting, longer batches cost fewer flushes, and a newcomer still waits only a moment.
 Nanos budget(sched::Lease lease, Nanos tslice) {
@@ -21,41 +29,64 @@ bool Pacer::has_room(sched::Lease lease, Nanos tslice) const {
     return batches_.size() < always || (batches_.size() < most_batches && predicted_ < budget(lease, tslice));
 }
 
-uint32_t Pacer::batch_draws(uint32_t context, sched::Lease lease, Nanos tslice) const {
-    const Nanos cost = draw_costs_.contains(context) ? draw_costs_.at(context) : tslice;
-    return static_cast<uint32_t>(std::clamp<int64_t>(budget(lease, tslice) / 2 / cost, 1, UINT32_MAX));
+bool Pacer::admit(Batch& batch, uint64_t kind, sched::Lease lease, Nanos tslice) {
+    if (costs_.size() == most_costs) {
+        costs_.clear();
+    }
+    // Until it has been timed, a kind of draw is taken to be dear enough for a batch of its own.
+    const Nanos cost = costs_.try_emplace({batch.context, kind}, tslice).first->second;
+    if (batch.has_draws() && batch.predicted + cost > budget(lease, tslice) / 2) {
+        return false;
+    }
+    batch.predicted += cost;
+    if (!batch.has_draws() || batch.kinds.back().kind != kind) {
+        batch.kinds.push_back({kind, cost});
+    }
+    return true;
 }
 
-uint32_t Pacer::add(uint32_t context, uint32_t draws, Nanos started, uint32_t sequence) {
-    // Until its first draw has been timed, a context is taken to be dear.
-    constexpr Nanos first_guess = std::chrono::milliseconds(10);
-    const Nanos predicted = draws * draw_costs_.try_emplace(context, first_guess).first->second;
-    batches_.push_back({++last_fence_, context, draws, sequence, started, predicted});
-    predicted_ += predicted;
+uint32_t Pacer::add(Batch batch, uint32_t sequence) {
+    predicted_ += batch.predicted;
+    batches_.push_back({std::move(batch), ++last_fence_, sequence});
     return last_fence_;
 }
 
 std::optional<uint32_t> Pacer::finish(uint32_t fence, Nanos now) {
     const auto end = std::ranges::find_if(
-        batches_, [fence](const Batch& batch) { return vmcg_reached(fence, batch.fence) == 0; });
+        batches_, [fence](const Fenced& fenced) { return vmcg_reached(fence, fenced.fence) == 0; });
     if (end == batches_.begin()) {
         return std::nullopt;
     }
     // Fences that signal together share the time between them.
-    const Nanos each = (now - std::max(batches_.front().started, last_finish_)) / (end - batches_.begin());
-    for (auto batch = batches_.begin(); batch != end; ++batch) {
-        predicted_ -= batch->predicted;
-        if (const auto cost = draw_costs_.find(batch->context);
-            cost != draw_costs_.end() && batch->draws != 0) {
-            // Quick to rise, because too little costs others their latency and too much only a flush.
-            const Nanos sample = std::max(each / batch->draws, Nanos(1));
-            cost->second = std::max(sample, (cost->second + sample) / 2);
-        }
+    const Nanos each =
+        (now - std::max(batches_.front().batch.started, last_finish_)) / (end - batches_.begin());
+    for (auto fenced = batches_.begin(); fenced != end; ++fenced) {
+        predicted_ -= fenced->batch.predicted;
+        learn(fenced->batch, each);
     }
     const uint32_t sequence = std::prev(end)->sequence;
     batches_.erase(batches_.begin(), end);
     last_finish_ = now;
     return sequence;
+}
+
+void Pacer::learn(Batch& batch, Nanos took) {
+    std::ranges::sort(batch.kinds, {}, &Batch::Draws::kind);
+    for (auto draws = batch.kinds.begin(); draws != batch.kinds.end(); ++draws) {
+        const auto cost = costs_.find({batch.context, draws->kind});
+        if (cost == costs_.end() || (draws != batch.kinds.begin() && std::prev(draws)->kind == draws->kind)) {
+            continue;
+        }
+        const double scale = static_cast<double>(took.count()) / static_cast<double>(batch.predicted.count());
+        const Nanos sample =
+            std::clamp(std::chrono::duration_cast<Nanos>(draws->cost * scale), least_cost, greatest_cost);
+        // Quick to rise, because too little costs others their latency and too much only a flush.
+        cost->second = std::max(sample, (cost->second + sample) / 2);
+    }
+}
+
+void Pacer::forget(uint32_t context) {
+    costs_.erase(costs_.lower_bound({context, 0}), costs_.upper_bound({context, UINT64_MAX}));
 }
 
 }  // namespace vmcg

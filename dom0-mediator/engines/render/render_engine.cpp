@@ -33,7 +33,7 @@ public:
         if (request_ && (request_->op == VMCG_RENDER_SUBMIT ? advance_block() : run_request())) {
             return;
         }
-        if (open_batch_ && (open_batch_->draws != 0 || request_)) {
+        if (open_batch_ && (open_batch_->has_draws() || request_)) {
             close_batch();
         }
         port_.sleep(
@@ -41,13 +41,6 @@ public:
     }
 
 private:
-    // Commands that the renderer has been given since the last fence.
-    struct OpenBatch {
-        uint32_t context;
-        uint32_t draws;
-        Nanos started;
-    };
-
     void retire_finished() {
         if (pacer_.in_flight()) {
             if (const auto sequence = pacer_.finish(renderer_.newest_signalled_fence(), monotonic_now())) {
@@ -60,10 +53,15 @@ private:
         while (const auto ids = port_.departed_ids()) {
             close_batch();
             for (const uint32_t context : renderer_.destroy_range(ids->first, ids->second)) {
-                pacer_.forget(context);
+                forget(context);
             }
             port_.counters().memory_bytes = renderer_.memory_bytes();
         }
+    }
+
+    void forget(uint32_t context) {
+        pacer_.forget(context);
+        states_.erase(context);
     }
 
     void take_request() {
@@ -88,7 +86,7 @@ private:
     void complete(vmcg_completion completion) {
         request_.reset();
         port_.complete(completion);
-        if (open_batch_ && open_batch_->draws != 0) {
+        if (open_batch_ && open_batch_->has_draws()) {
             return;
         }
         if (!open_batch_ || more_follows_) {
@@ -104,8 +102,11 @@ private:
         if (!open_batch_) {
             return;
         }
-        const auto [context, draws, started] = *std::exchange(open_batch_, std::nullopt);
-        if (!renderer_.fence(context, pacer_.add(context, draws, started, port_.queue().executed()))) {
+        const uint32_t context = open_batch_->context;
+        const uint32_t fence =
+            pacer_.add(*std::exchange(open_batch_, std::nullopt), port_.queue().executed());
+        renderer_.select(context, states_[context].sub_context());
+        if (!renderer_.fence(context, fence)) {
             throw ChannelError(VMCG_FATAL_LOST, "the device cannot make a fence");
         }
     }
@@ -114,19 +115,27 @@ private:
     bool advance_block() {
         const uint32_t context = request_->context;
         more_follows_ = (request_->flags & VMCG_RENDER_MORE) != 0;
-        uint32_t batch_draws = UINT32_MAX;
+        const Nanos tslice = port_.worker().lease.tslice();
+        Lease lease = Lease::None;
         if (block_.has_work() && renderer_.has_context(context)) {
-            const Lease lease = port_.acquire_lease();
-            const Nanos tslice = port_.worker().lease.tslice();
+            lease = port_.acquire_lease();
             if (lease == Lease::None || (!open_batch_ && !pacer_.has_room(lease, tslice))) {
                 return false;
             }
             if (!open_batch_) {
-                open_batch_ = OpenBatch{context, 0, monotonic_now()};
+                open_batch_ = Batch{.context = context, .started = monotonic_now()};
             }
-            batch_draws = pacer_.batch_draws(context, lease, tslice);
         }
-        const uint32_t status = run_commands(context, batch_draws);
+        uint32_t draws = 0;
+        bool batch_full = false;
+        const auto admit = [&](uint64_t kind) {
+            if (draws++ == draws_between_lease_checks) {
+                return false;
+            }
+            batch_full = !pacer_.admit(open_batch_.value(), kind, lease, tslice);
+            return !batch_full;
+        };
+        const uint32_t status = run_commands(context, std::ref(admit));
         if (status != VMCG_STATUS_OK) {
             block_.skip_rest();
         }
@@ -136,22 +145,19 @@ private:
             if (!more_follows_) {
                 close_batch();
             }
-        } else if (block_.has_draws_left() && open_batch_->draws >= batch_draws) {
+        } else if (batch_full) {
             close_batch();
         }
         return true;
     }
 
-    uint32_t run_commands(uint32_t context, uint32_t batch_draws) {
+    uint32_t run_commands(uint32_t context, const std::function<bool(uint64_t)>& admit) {
         if (!renderer_.has_context(context)) {
             return VMCG_STATUS_INVALID;
         }
-        const uint32_t drawn = open_batch_ ? open_batch_->draws : 0;
-        const auto run =
-            block_.next_run(std::min(batch_draws - std::min(drawn, batch_draws), draws_between_lease_checks));
-        if (open_batch_) {
-            open_batch_->draws += run.draws;
-        }
+        StreamState& state = states_[context];
+        renderer_.select(context, state.sub_context());
+        const auto run = block_.next_run(state, admit);
         const uint32_t status =
             run.commands.empty() ? VMCG_STATUS_OK : renderer_.submit(context, run.commands);
         if (status != VMCG_STATUS_OK || !run.transfer) {
@@ -174,7 +180,7 @@ private:
                 break;
             case VMCG_RENDER_CONTEXT_DESTROY:
                 completion.status = renderer_.destroy_context(request.context);
-                pacer_.forget(request.context);
+                forget(request.context);
                 break;
             case VMCG_RENDER_RESOURCE_CREATE: {
                 const auto info = std::bit_cast<vmcg_resource_info>(request.args);
@@ -218,7 +224,8 @@ private:
     std::optional<vmcg_request> request_;
     CommandBlock block_;
     bool more_follows_ = false;
-    std::optional<OpenBatch> open_batch_;
+    std::optional<Batch> open_batch_;
+    std::map<uint32_t, StreamState> states_;  // by context
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstring>
 #include <stdexcept>
+#include <string>
 
 extern "C" {
 #include <virglrenderer.h>
@@ -32,6 +33,14 @@ constexpr uint32_t cap_v2_untyped_resource = 1U << 1;
 constexpr uint32_t cap_v2_meminfo = 1U << 3;
 constexpr std::array capability_words{CapabilityWord{392, cap_guest_may_init_log | cap_buffer_storage},
                                       CapabilityWord{688, cap_v2_untyped_resource | cap_v2_meminfo}};
+
+std::string gl_renderer() {
+    constexpr size_t offset = 696;  // of the name in the second capability set
+    constexpr size_t bytes = 64;
+    const auto caps = Renderer::caps(2, 0);
+    const auto* name = caps.size() >= offset + bytes ? reinterpret_cast<const char*>(&caps[offset]) : "";
+    return {name, strnlen(name, bytes)};
+}
 
 bool valid_id(uint32_t id) {
     return id != 0 && id <= VMCG_RENDER_ID_MAX;
@@ -80,6 +89,13 @@ Renderer::Renderer(Fd render_node) : render_node_(std::move(render_node)) {
         throw std::runtime_error(software ? "cannot start llvmpipe: install libgl1-mesa-dri and libegl-mesa0"
                                           : "cannot start OpenGL on the render node: check its Mesa driver");
     }
+    // GBM falls back to the CPU in silence, and then no meter or report would be true.
+    if (const std::string name = gl_renderer();
+        !software && (strcasestr(name.c_str(), "llvmpipe") != nullptr ||
+                      strcasestr(name.c_str(), "softpipe") != nullptr)) {
+        throw std::runtime_error("Mesa has no driver for the render node, and offers " + name +
+                                 ". Install its driver, or choose another device with vmcgd's --device");
+    }
     virgl_renderer_resource_create_args staging{.handle = staging_resource,
                                                 .target = VMCG_VIRGL_TARGET_BUFFER,
                                                 .format = VMCG_VIRGL_FORMAT_R8,
@@ -124,7 +140,10 @@ uint32_t Renderer::create_context(uint32_t context) {
         return VMCG_STATUS_NO_MEMORY;
     }
     constexpr std::string_view name = "guest";
-    if (const int error = virgl_renderer_context_create(context, name.size(), name.data()); error != 0) {
+    const int error = virgl_renderer_context_create(context, name.size(), name.data());
+    // It leaves the new GL context current, and still believes that the old one is.
+    virgl_renderer_force_ctx_0();
+    if (error != 0) {
         return status_of(error);
     }
     contexts_.insert(context);
@@ -192,6 +211,11 @@ std::vector<uint32_t> Renderer::destroy_range(uint32_t first, uint32_t last) {
     return contexts;
 }
 
+void Renderer::select(uint32_t context, uint32_t sub_context) {
+    std::array command{1U << 16 | VMCG_VIRGL_SET_SUB_CTX, sub_context};
+    submit(context, command);
+}
+
 uint32_t Renderer::submit(uint32_t context, std::span<uint32_t> commands) {
     if (!has_context(context)) {
         return VMCG_STATUS_INVALID;
@@ -244,9 +268,6 @@ uint32_t Renderer::transfer(uint32_t context, const vmcg_transfer& transfer, std
 }
 
 bool Renderer::fence(uint32_t context, uint32_t fence) {
-    // The fence goes into whichever GL context is current, and an empty block makes that this one.
-    uint32_t none = 0;
-    submit(context, std::span(&none, 0));
     return virgl_renderer_create_fence(static_cast<int>(fence), context) == 0;
 }
 

@@ -35,10 +35,12 @@ public:
     std::vector<uint32_t> destroy_range(uint32_t first, uint32_t last);
 
     bool has_context(uint32_t context) const { return contexts_.contains(context); }
+    // Makes that GL context current. Reading another's query, as any poll may, leaves that one selected.
+    void select(uint32_t context, uint32_t sub_context);
     uint32_t submit(uint32_t context, std::span<uint32_t> commands);
     uint32_t transfer(uint32_t context, const vmcg_transfer& transfer, std::span<uint8_t> window);
 
-    // Fences signal in the order in which they were made. Returns false if none could be made.
+    // Fences the selected GL context, or returns false. Fences signal in the order in which they were made.
     bool fence(uint32_t context, uint32_t fence);
     // Readable when a fence has signalled.
     int fence_fd() const;

@@ -54,7 +54,7 @@ bool DeviceNodes::online() const {
 
 Result<> DeviceNodes::create(uint32_t window_bytes) {
     // Done first, so that the guest has no node with which to make the transaction conflict.
-    store_.remove(parent(frontend_));
+    remove_frontend();
     return store_.transact([&]() -> Result<> {
         // Writing below a domain that the toolstack has just removed would bring its directory back.
         if (!store_.read(domain_path(domid_) + "/name")) {
@@ -81,8 +81,14 @@ Result<> DeviceNodes::adopt(uint32_t window_bytes) {
     return store_.transact([&] { return write_offer(window_bytes, XenbusStateClosed); });
 }
 
-Result<> DeviceNodes::remove() {
+// Linux takes its device away only on an event for the device's own directory.
+void DeviceNodes::remove_frontend() {
+    store_.remove(frontend_);
     store_.remove(parent(frontend_));
+}
+
+Result<> DeviceNodes::remove() {
+    remove_frontend();
     store_.remove(parent(backend_));
     return store_.transact([&]() -> Result<> {
         const std::string backends = backends_path(backend_id_);

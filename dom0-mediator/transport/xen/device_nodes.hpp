@@ -40,6 +40,7 @@ public:
 private:
     using Keys = std::initializer_list<std::pair<std::string_view, std::string>>;
 
+    void remove_frontend();
     Result<> write(const std::string& directory, Keys keys);
     Result<> write_offer(uint32_t window_bytes, XenbusState state);
 

@@ -17,6 +17,9 @@
 namespace vmcg {
 namespace {
 
+// Room also comes from local domains that leave, and from reservations that are lowered.
+constexpr Nanos retry_interval = std::chrono::seconds(2);
+
 Result<std::optional<Settings>> configured_settings(const std::string& name) {
     const std::array<std::filesystem::path, 2> folders{"/etc/xen", "/etc/xen/auto"};
     return find_xl_settings(folders, name);
@@ -29,7 +32,8 @@ public:
           hypervisor_(std::move(hypervisor)),
           store_(std::move(store)),
           own_domid_(own_domid),
-          events_(store_.fd(), [this] { store_.dispatch(); }) {}
+          events_(store_.fd(), [this] { store_.dispatch(); }),
+          retry_([this] { admit_waiting(); }) {}
 
     Result<> start();
     Result<std::string> attach(const std::string& domain, const Settings& settings) override;
@@ -38,7 +42,7 @@ private:
     // A running domain whose configuration has been read.
     struct Guest {
         Domain* attached = nullptr;
-        // It should have the device but was refused, and is tried again when a domain leaves.
+        // It should have the device but was refused, and is tried again until there is room.
         std::optional<DomainSpec> waiting;
         std::string refusal;
     };
@@ -57,6 +61,7 @@ private:
     Xenstore store_;
     uint32_t own_domid_;
     Watch events_;
+    Timer retry_;
     std::vector<std::unique_ptr<Xenstore::Watch>> lifecycle_;
     std::map<uint32_t, Guest> guests_;
 };
@@ -186,6 +191,7 @@ void XenTransport::admit_waiting() {
         if (!guest.waiting) {
             continue;
         }
+        retry_.set_after(retry_interval);
         const DomainSpec spec = *guest.waiting;
         if (const auto admitted = admit(spec); !admitted && admitted.error().message != guest.refusal) {
             guest.refusal = admitted.error().message;

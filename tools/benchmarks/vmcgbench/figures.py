@@ -56,7 +56,7 @@ def number(value: float) -> str:
 
 
 def ratio(part: float, whole: float) -> float:
-    return part / whole if whole else math.inf
+    return part / whole if whole else math.nan
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

@@ -111,7 +111,7 @@ def reservation(setup: Setup) -> Iterator[Figure]:
     reserved = Guest("reserved", shader_load(), {"weight": 1, "reserve": 30})
     heavy = Guest("heavy", shader_load(), {"weight": 65535})
     yield from limited_share(setup, "reserve 30 against weight 65535", reserved, heavy,
-                             Target(least=30 - CAP_POINTS), alone_too=False)
+                             Target(least=30 * FAIR), alone_too=False)
 
 
 def time_to_share(own: Sequence[float], other: Sequence[float], window: Window) -> float:
