@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 #include <linux/dma-fence.h>
+#include <linux/freezer.h>
 #include <linux/hrtimer.h>
 #include <linux/sched/signal.h>
 
 #include "fence.h"
 #include "link.h"
+
+/* The freezer gives up after 20 s. */
+#define FREEZE_PATIENCE_JIFFIES (5 * HZ)
 
 static void lane_notify(struct vmcg_queue *queue)
 {
@@ -13,11 +17,24 @@ static void lane_notify(struct vmcg_queue *queue)
 	vmcg_link_notify(lane->link);
 }
 
+/*
+ * This wait holds the lane's lock and cannot be frozen, so behind a stuck worker it would make
+ * `xl save` fail. Saving loses the link anyway, and the wait ends by losing it a little sooner.
+ */
 static int lane_wait(struct vmcg_queue *queue, struct vmcg_index *index, u32 seq)
 {
 	struct vmcg_lane *lane = queue->owner;
+	long left;
 
-	return wait_event_killable(lane->notified, vmcg_lane_arm(lane, index, seq));
+	do {
+		const bool was_freezing = freezing(current);
+
+		left = wait_event_killable_timeout(lane->notified, vmcg_lane_arm(lane, index, seq),
+						   FREEZE_PATIENCE_JIFFIES);
+		if (!left && was_freezing && freezing(current))
+			vmcg_link_lose(lane->link);
+	} while (!left);
+	return left < 0 ? left : 0;
 }
 
 static const struct vmcg_queue_ops lane_ops = {
