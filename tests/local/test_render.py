@@ -23,8 +23,9 @@ def native_checksum(workload):
 
 @contextlib.contextmanager
 def busy_program(daemon, name):
-    program = subprocess.Popen(daemon.command(glload("readback", "--seconds", 600), name), text=True,
-                               stdout=subprocess.PIPE, stderr=subprocess.PIPE, process_group=0)
+    load = glload("readback", "--seconds", 600, "--progress", 0.2, "--verify")
+    program = subprocess.Popen(daemon.command(load, name), text=True, stdout=subprocess.PIPE,
+                               stderr=subprocess.PIPE, process_group=0)
     try:
         wait_until(lambda: name in daemon.domains() and daemon.domains()[name]["engines"]["render"]["blocks"] > 50,
                    "the program to render")
@@ -94,7 +95,8 @@ def test_a_lost_device_is_an_error_and_not_a_hang(daemon, end):
             daemon.start()
         else:
             daemon.vmcg(end, "desk")
-        wait_until(lambda: "has lost its GPU" in program.stderr.readline(), "the program to be told", TIMEOUT_S)
+        _, errors = program.communicate(timeout=TIMEOUT_S)
+    assert program.returncode == 1 and "has lost its GPU" in errors
     assert renders(daemon, "desk")
 
 

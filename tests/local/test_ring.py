@@ -122,6 +122,19 @@ def test_a_doorbell_rung_in_a_tight_loop_costs_the_host_little(daemon):
         assert guest.call(ring.CONTEXT_DESTROY, context=guest.context) == (ring.OK, 0)
 
 
+def test_a_doorbell_rung_in_a_tight_loop_leaves_the_others_their_share(daemon):
+    daemon.vmcg("attach", "ringer")
+    guests = [Guest("small", shader_load(), {"weight": 256}), Guest("large", shader_load(), {"weight": 768})]
+    with Group(daemon, guests) as group, Frontend(daemon, "ringer") as guest:
+        guest.call(ring.CONTEXT_CREATE, context=guest.context)
+        window = group.measure(0)._replace(end=time.monotonic() + 3)
+        while time.monotonic() < window.end:
+            guest.ring()
+        used = {name: row["gpu_time_ns"] for name, row in daemon.domains().items()}
+    assert 2 < group.rate("large", window) / group.rate("small", window) < 4.5
+    assert used["ringer"] < used["small"]
+
+
 def test_errors_without_end_leave_the_log_small_and_the_others_their_share(daemon):
     daemon.vmcg("attach", "faulty")
     guests = [Guest("small", shader_load(), {"weight": 256}), Guest("large", shader_load(), {"weight": 768})]

@@ -1,13 +1,15 @@
 """Shares as real programs count them. The bounds are generous: the simulator's tests have the exact ones."""
 
+import subprocess
 import time
+from statistics import median
 
 import pytest
 from support import glload, report, run
 from vmcgbench.backends import Daemon
 from vmcgbench.guests import Group, Guest, Window, min_over_max
 from vmcgbench.loads import TINY_SYNCHRONOUS, shader_load
-from vmcgbench.system import built, end_group
+from vmcgbench.system import built, end_group, wait_until
 
 SECONDS = 3
 
@@ -41,7 +43,7 @@ def test_a_cap_holds_alone(daemon):
     with Group(daemon, [Guest("capped", shader_load(), {"cap": 25}), Guest("free", shader_load())]) as group:
         rounds = [(group.measure(1, "capped"), group.measure(1, "free")) for _ in range(3)]
     parts = sorted(group.rate("capped", capped) / group.rate("free", free) for capped, free in rounds)
-    assert 0.12 < parts[1] < 0.5
+    assert 0.16 < parts[1] < 0.4
 
 
 def test_a_reservation_holds_against_any_weight(daemon):
@@ -62,17 +64,40 @@ def test_a_transfer_moves_the_share(daemon):
 def test_a_synchronous_guest_is_not_starved_by_long_blocks(daemon):
     with Group(daemon, [Guest("tiny", TINY_SYNCHRONOUS), Guest("long", shader_load(100))]) as group:
         alone, both = group.measure(1, "tiny"), group.measure(SECONDS)
-    assert group.rate("tiny", both) > 0.15 * group.rate("tiny", alone)
+    assert group.rate("tiny", both) > 0.25 * group.rate("tiny", alone)
 
 
-@pytest.mark.parametrize("arguments, processes", [(["--contexts", "50"], 1), ([], 4),
-                                                  (["--burst-ms", "100", "--sleep-ms", "100"], 1)],
-                         ids=["fifty contexts", "four processes", "sleep and burst"])
+@pytest.mark.parametrize("arguments, processes", [(["--contexts", "50"], 1), ([], 4)],
+                         ids=["fifty contexts", "four processes"])
 def test_no_trick_beats_a_steady_domain(daemon, arguments, processes):
     guests = [Guest("tricky", [*shader_load(), *arguments], processes=processes), Guest("steady", shader_load())]
     with Group(daemon, guests) as group:
         window = group.measure(SECONDS)
     assert 0.1 < group.share("tricky", window) < 0.57
+
+
+def test_sleeping_buys_no_larger_share_of_a_burst(daemon):
+    guests = [Guest("sleeper", shader_load()), Guest("steady", shader_load(), {"weight": 768})]
+    with Group(daemon, guests) as group:
+        bursts = [(group.measure(1, "steady"), group.measure(0.6, settle_s=0))[1] for _ in range(3)]
+    assert 0.12 < median(group.share("sleeper", burst) for burst in bursts) < 0.37
+
+
+def test_debt_is_not_shed_by_detaching(daemon):
+    # The creditor's weight keeps the debtor's income near nothing, so its debt can only be shed.
+    daemon.vmcg("attach", "debtor", "weight=1")
+    with Group(daemon, [Guest("creditor", shader_load(), {"weight": 65535})]) as group:
+        group.measure(0)
+        debtor = subprocess.Popen(daemon.command(glload(*shader_load(100), "--seconds", 600), "debtor"),
+                                  stderr=subprocess.DEVNULL, process_group=0)
+        try:
+            wait_until(lambda: daemon.domains()["debtor"]["credit_ns"] < -10e6, "an overrun")
+        finally:
+            end_group(debtor, grace_s=0)
+        owed = daemon.domains()["debtor"]["credit_ns"]
+        daemon.vmcg("detach", "debtor")
+        daemon.vmcg("attach", "debtor")
+        assert daemon.domains()["debtor"]["credit_ns"] < 0.9 * owed < 0
 
 
 def test_leaving_and_rejoining_gains_nothing(daemon):

@@ -13,6 +13,7 @@ source "$HERE/helpers.sh"
 tidy_up() {
     local guest
     signal_daemon CONT || lab-vmcgd start
+    pkill -CONT -x vmcg-worker || true
     for guest in "${!LOAD_PIDS[@]}"; do
         stop_load "$guest" || true
     done

@@ -26,7 +26,6 @@ protected:
         ASSERT_EQ(gpu_.submit(copy_command(to_, from_), {to_.handle}, &fence_), 0);
         dma_buf_ = gpu_.export_fd(to_);
         ASSERT_FALSE(becomes_readable(fence_.get(), 200));
-        ASSERT_FALSE(becomes_readable(dma_buf_.get(), 0));
         ASSERT_EQ(fence_status(fence_), 0);
     }
 
@@ -38,6 +37,7 @@ protected:
 };
 
 TEST_F(DISABLED_Driven, StuckWorker) {
+    ASSERT_FALSE(becomes_readable(dma_buf_.get(), 0));
     // Enough for the module to take them for a wait, which must still end.
     for (int poll = 0; poll < 10; ++poll) {
         EXPECT_EQ(gpu_.wait(to_, VIRTGPU_WAIT_NOWAIT), EBUSY);
@@ -61,6 +61,7 @@ TEST_F(DISABLED_Driven, StuckWorker) {
 }
 
 TEST_F(DISABLED_Driven, LostChannel) {
+    ASSERT_FALSE(becomes_readable(dma_buf_.get(), 0));
     const Mapping backing = gpu_.map(to_);
     Child reads([this] { EXPECT_EQ(gpu_.download(to_), ENODEV); });
     Child waits([this] { EXPECT_EQ(gpu_.wait(to_), ENODEV); });
@@ -84,7 +85,7 @@ TEST_F(DISABLED_Driven, LostChannel) {
     EXPECT_THROW(gpu_.create(), std::system_error);
 }
 
-// For the script to unload the module afterwards.
+// For the script to unload the module afterwards. Polling the dma-buf would pin it until its fence signals.
 TEST_F(DISABLED_Driven, LeavesWorkInFlight) {
     EXPECT_EQ(gpu_.wait(to_, VIRTGPU_WAIT_NOWAIT), EBUSY);
 }
