@@ -192,8 +192,12 @@ Debt Books::remove(Domain& domain) {
     borrowed_by_removed_ += domain.purse.borrowed;
     domain.present = false;
     free_ids_.push_back(domain.id);
-    return {overdraft(pool_.credit(domain.purse, now_)), overdraft(domain.cap.level),
-            overdraft(domain.reserve.level)};
+    Debt debt{overdraft(pool_.credit(domain.purse, now_)), overdraft(domain.cap.level),
+              overdraft(domain.reserve.level)};
+    if (debt.cap + debt.reserve > Duration{}) {
+        debt.since = now_;
+    }
+    return debt;
 }
 
 void Books::set_share(Domain& domain, const Share& share, double weight) {

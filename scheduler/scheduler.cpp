@@ -78,7 +78,9 @@ std::variant<DomainId, Refusal> Scheduler::add(Time now, std::string name, const
     if (auto refusal = state_->policy.check_add(name, share)) {
         return std::move(*refusal);
     }
-    const Debt owed{not_negative(debt.credit), not_negative(debt.cap), not_negative(debt.reserve)};
+    const Duration one_percent = not_negative(now - debt.since.value_or(now)) / 100;
+    const Debt owed{not_negative(debt.credit), not_negative(debt.cap - share.cap * one_percent),
+                    not_negative(debt.reserve - share.reserve * one_percent)};
     state_->books.advance(now);
     const DomainId id = state_->books.add(share, owed).id;
     state_->record(Call::Add, now,

@@ -104,6 +104,8 @@ struct Debt {
     Duration credit{};
     Duration cap{};
     Duration reserve{};
+    // From when the last two refill, at the rates that it returns with. Unset if both are zero.
+    std::optional<Time> since;
 
     bool operator==(const Debt&) const = default;
 };

@@ -195,6 +195,26 @@ TEST_P(Calls, AnOverrunIsDebtThatSurvivesRemoval) {
     EXPECT_EQ(gpu.next_deadline(), now + 100ms);
 }
 
+TEST_P(Calls, CapDebtIsPaidOffWhileADomainIsAway) {
+    const DomainId hog = add("hog", {.cap = 5});
+    gpu.want(now, hog);
+    decide();
+    run(hog, 1s);
+    const sched::Debt debt = gpu.remove(now, hog);
+
+    now += 10s;
+    const DomainId early = add("hog", {.cap = 5}, debt);
+    gpu.want(now, early);
+    EXPECT_EQ(decide(), Decisions{});
+    EXPECT_EQ(gpu.next_deadline(), now + 9s);
+    const sched::Debt rest = gpu.remove(now, early);
+
+    now += 24h;
+    const DomainId late = add("hog", {.cap = 5}, rest);
+    gpu.want(now, late);
+    EXPECT_EQ(decide(), (Decisions{{late, Lease::Turn}}));
+}
+
 TEST_P(Calls, UseWithoutALeaseIsCharged) {
     const DomainId id = add("sly");
     gpu.used(now, id, 30ms);
