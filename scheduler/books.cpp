@@ -7,10 +7,6 @@
 namespace vmcg::sched {
 namespace {
 
-// A meter may move in steps as long as the kernel's slowest tick. A reading that exceeds the wall time
-// by more than that includes work from before the lease.
-constexpr double kMeterStep = 10e6;
-
 // A busy capped domain runs and pauses once in this many slices, which by default is the 30 ms of Xen's
 // credit scheduler. A shorter period would spend a small cap on getting started.
 constexpr double kCapPeriodSlices = 3;
@@ -76,25 +72,20 @@ void Books::advance(Time now) {
 
 void Books::charge_holders(double elapsed) {
     double total = 0;
-    for (const Domain* holder : holders_) {
+    for (Domain* holder : holders_) {
+        holder->measured = holder->bill.believe(holder->measured, elapsed);
         total += holder->measured;
     }
     if (elapsed == 0 && total == 0) {
         return;
     }
     const std::size_t payers = running();
+    const Bill::Interval all{elapsed, total, holders_.size(), line_.anyone_waiting()};
     for (std::size_t i = 0; i < holders_.size(); ++i) {
         Domain* holder = holders_[i];
         const double measured = std::exchange(holder->measured, 0);
-        const double even_part = i < payers ? 1 / static_cast<double>(payers) : 0;
-        const double part = total > 0 ? measured / total : even_part;
-        const double wall_time = elapsed * part + std::max(0.0, measured - elapsed - kMeterStep);
-        double cost = params_.overlap ? measured : wall_time;
-        if (params_.overlap && line_.anyone_waiting()) {
-            Fullness& fullness = holders_.size() == 1 ? holder->by_itself : holder->in_company;
-            cost += fullness.blame() * (wall_time - measured);
-            fullness.observe(std::min(total, elapsed + kMeterStep), elapsed);
-        }
+        const double even_part = i < payers ? elapsed / static_cast<double>(payers) : 0;
+        const double cost = params_.overlap ? holder->bill.charge(measured, all) : even_part;
         const double reserve_before = holder->reserve.level;
         fill_allowances(*holder);
         holder->charged += cost;
@@ -140,7 +131,7 @@ void Books::unblock_those_behind(const Domain& leaving) {
 }
 
 void Books::charge_outside_lease(Domain& domain) {
-    const double cost = std::exchange(domain.measured, 0);
+    const double cost = std::exchange(domain.outside_lease, 0);
     amend(domain, [&] {
         domain.charged += cost;
         domain.cap.spend(cost);
@@ -238,11 +229,15 @@ void Books::yielded(Domain& domain, bool wants_more) {
     domain.lease = domain.announced = Lease::None;
 }
 
-void Books::used(Domain& domain, Duration measured) {
-    if (!domain.holds() && domain.measured == 0) {
+void Books::used(Time now, Domain& domain, Duration measured) {
+    if (domain.holds() && std::max(now, now_) > domain.granted_at) {
+        domain.measured += amount(measured);
+        return;
+    }
+    if (domain.outside_lease == 0) {
         used_outside_lease_.push_back(&domain);
     }
-    domain.measured += amount(measured);
+    domain.outside_lease += amount(measured);
 }
 
 void Books::release_throttled() {

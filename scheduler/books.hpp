@@ -27,7 +27,7 @@ public:
     void want(Domain& domain);
     void yielded(Domain& domain, bool wants_more);
     // Is charged by the next advance().
-    void used(Domain& domain, Duration measured);
+    void used(Time now, Domain& domain, Duration measured);
 
     // Moves the domains whose cap accounts have refilled from Throttled to Waiting.
     void release_throttled();

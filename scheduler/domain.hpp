@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "scheduler/bill.hpp"
 #include "scheduler/credit_pool.hpp"
 #include "scheduler/scheduler.hpp"
 
@@ -77,22 +78,6 @@ private:
     Duration mean_pause_{};
 };
 
-// How full the device has lately been, while a domain held it and others waited.
-class Fullness {
-public:
-    void observe(double used, double elapsed) { level_ += (used - level_ * elapsed) / (kMemory + elapsed); }
-
-    // How far the domain answers for the gaps: 0 on a device that is nearly full, and 1 on an emptier one.
-    [[nodiscard]] double blame() const { return std::clamp((kFull - level_) / (kFull - kSparse), 0.0, 1.0); }
-
-private:
-    static constexpr double kMemory = 50e6;  // many of the CPU meter's 4 ms ticks
-    static constexpr double kFull = 0.8;     // one busy llvmpipe worker fills about 0.9
-    static constexpr double kSparse = 0.7;
-
-    double level_ = 0;
-};
-
 struct Domain {
     DomainId id = 0;
     bool present = false;
@@ -101,10 +86,10 @@ struct Domain {
     Allowance cap;
     Allowance reserve;
     Time filled_at{};
-    double measured = 0;  // reported by used(), not yet charged
-    // Apart, so that a neighbour which fills its gaps at times does not hide them at others.
-    Fullness by_itself;
-    Fullness in_company;
+    // Reported by used(), and not yet charged.
+    double measured = 0;
+    double outside_lease = 0;
+    Bill bill;
 
     Phase phase = Phase::Idle;
     Time phase_since{};

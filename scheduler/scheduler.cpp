@@ -150,7 +150,7 @@ void Scheduler::yielded(Time now, DomainId id, bool wants_more) {
 void Scheduler::used(Time now, DomainId id, Duration measured) {
     Domain* domain = state_->books.find(id);
     if (domain != nullptr && measured > Duration{}) {
-        state_->books.used(*domain, measured);
+        state_->books.used(now, *domain, measured);
         state_->record(Call::Used, now, {id, measured.count()});
     }
 }

@@ -148,7 +148,9 @@ public:
     // The worker has nothing in flight and no lease any more, or is dead. From a domain that is only
     // waiting, `wants_more` false withdraws the want.
     void yielded(Time now, DomainId id, bool wants_more);
-    // The meter's reading since the last one. Use without a lease is charged in full.
+    // The meter's reading since the last one. A holder's readings count up to the time for which it has
+    // held leases. Use without a lease is charged in full, and so is a reading at the very time of a
+    // grant: take one then, or what came before the lease passes for a part of it.
     void used(Time now, DomainId id, Duration measured);
 
     // The leases that change, each domain at most once; valid until the next decide(). A revoked

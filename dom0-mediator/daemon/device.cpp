@@ -226,6 +226,7 @@ void Device::decide(Nanos now) {
 void Device::apply(const sched::Decision& decision, Nanos now) {
     Tenant& tenant = seats_.at(decision.id).tenant.value();
     if (decision.lease != sched::Lease::None && holders_.insert(decision.id).second) {
+        read_meter(decision.id, now, false);  // what it used before this lease
         ++tenant.generation;
         tenant.process->set_stopped(false);
     }

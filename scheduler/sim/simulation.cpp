@@ -46,7 +46,9 @@ void Simulation::kill(GuestId id) {
 
 void Simulation::mediate(const std::function<void()>& change) {
     for (const GuestId id : holders_) {
-        const Duration total = device_time(id) / machine_.meter_step * machine_.meter_step;
+        const Duration seen =
+            machine_.meter_by_job ? guests_[id].work + guests_[id].switching : device_time(id);
+        const Duration total = machine_.meter_gain * (seen / machine_.meter_step * machine_.meter_step);
         arbiter_.used(now_, guests_[id].domain, total - std::exchange(guests_[id].metered, total));
     }
     change();

@@ -51,6 +51,10 @@ struct Machine {
     Duration quantum{};
     // The meter moves in whole steps, as one that is driven by the kernel's tick does.
     Duration meter_step{1};
+    // The meter moves only when a run ends, as a driver's may.
+    bool meter_by_job = false;
+    // The meter counts all use this many times, as one does that sums the engines.
+    int meter_gain = 1;
     // Batches run in the order of their arrival, rather than one from each domain in turn.
     bool in_order = false;
     // Workers cut blocks into batches and bound what is in flight.

@@ -222,6 +222,16 @@ TEST_P(Calls, UseWithoutALeaseIsCharged) {
     EXPECT_EQ(gpu.account(now, id).credit, -30ms);
 }
 
+TEST_P(Calls, UseFromBeforeALeaseIsChargedInFull) {
+    const DomainId id = add("starting", {.cap = 50});
+    gpu.want(now, id);
+    decide();
+    gpu.used(now, id, 40ms);
+    run(id, 2ms);
+    EXPECT_EQ(gpu.account(now, id).charged, 42ms);
+    EXPECT_EQ(gpu.remove(now, id).cap, 41ms);
+}
+
 TEST(HoldMeter, ADomainThatWakesWithTheBetterClaimWaitsOutTheRateLimit) {
     Vmcg gpu({.tslice = 30ms, .ratelimit = 5ms});
     const DomainId batch = gpu.add(0ms, "batch", {16});

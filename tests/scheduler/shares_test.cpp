@@ -222,6 +222,28 @@ TEST_P(Shares, ACoarseMeterChangesNoShare) {
     EXPECT_NEAR(shares[2], 0.25, 0.01);
 }
 
+TEST_P(Shares, AMeterThatMovesInLumpsChargesOnce) {
+    for (const Machine& machine : {Machine{.meter_step = 100ms}, Machine{.meter_by_job = true}}) {
+        Rig pair(GetParam(), machine);
+        pair.add({}, busy(100ms));
+        pair.add({}, busy(1ms));
+        for (const double share : pair.run(60s)) {
+            EXPECT_NEAR(share, 0.5, 0.015) << machine.meter_step.count();
+        }
+    }
+}
+
+TEST_P(Shares, AMeterThatCountsDoubleChargesNoMoreThanTheTimeHeld) {
+    Rig doubled(GetParam(), {.meter_gain = 2});
+    const GuestId capped = doubled.add({.cap = 50}, busy());
+    EXPECT_NEAR(doubled.run(10s)[capped], 0.5, 0.015);
+    doubled.add({}, busy());
+    doubled.run(10s);
+    for (const GuestId id : {0, 1}) {
+        EXPECT_LE(doubled.account(id).charged, doubled.account(id).held);
+    }
+}
+
 TEST_P(Shares, MinutesAloneMakeNoDebt) {
     const GuestId first = rig.add({}, busy(5ms));
     rig.run(300s);
