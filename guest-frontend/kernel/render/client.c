@@ -5,6 +5,10 @@
 
 struct attachment {
 	struct vmcg_chore detach; /* first, so that the chore frees the rest */
+	/*
+	 * With a reference. Some kernels let a handle be closed before object_open() has returned,
+	 * and the attachment that this leaves behind lasts until the file is closed.
+	 */
 	struct vmcg_object *object;
 	unsigned int handles; /* under the xarray's lock */
 };
@@ -52,7 +56,14 @@ struct vmcg_file *vmcg_file_open(struct vmcg_lane *lane)
 void vmcg_file_close(struct vmcg_file *file)
 {
 	struct vmcg_gpu *gpu = file->gpu;
+	struct attachment *attachment;
+	unsigned long id;
 
+	/* They need no detach, since the context goes. */
+	xa_for_each(&file->attachments, id, attachment) {
+		vmcg_object_put(attachment->object);
+		kfree(attachment);
+	}
 	xa_destroy(&file->attachments);
 	if (file->context == VMCG_CONTEXT_NONE) {
 		vmcg_gpu_free_id(gpu, file->client.context);
@@ -148,6 +159,7 @@ static int add_attachment(struct vmcg_file *file, struct vmcg_object *object)
 	attachment->detach.op = VMCG_RENDER_RESOURCE_DETACH;
 	attachment->detach.context = file->client.context;
 	attachment->detach.resource = object->resource;
+	drm_gem_object_get(&object->shmem.base);
 	attachment->object = object;
 	attachment->handles = 1;
 	xa_store(&file->attachments, id, attachment, GFP_KERNEL);
@@ -174,12 +186,16 @@ void vmcg_file_detach(struct vmcg_file *file, struct vmcg_object *object)
 {
 	const u32 id = object->resource.info.id;
 	struct attachment *attachment;
+	bool last;
 
 	xa_lock(&file->attachments);
 	attachment = xa_load(&file->attachments, id);
-	if (attachment && attachment->object == object && !--attachment->handles) {
+	last = attachment && attachment->object == object && !--attachment->handles;
+	if (last) {
 		__xa_erase(&file->attachments, id);
 		vmcg_gpu_leave_chore(file->gpu, &attachment->detach);
 	}
 	xa_unlock(&file->attachments);
+	if (last)
+		vmcg_object_put(object);
 }

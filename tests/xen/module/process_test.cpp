@@ -4,6 +4,7 @@
 #include <csignal>
 #include <fstream>
 #include <list>
+#include <thread>
 
 #include "tests/xen/module/gpu.hpp"
 
@@ -138,6 +139,26 @@ TEST_F(Processes, OneThatIsKilledLeavesNothingBlocked) {
     EXPECT_EQ(gpu_.wait(to), 0);
     EXPECT_TRUE(gpu_.read(to) == pattern(2, bytes));
     EXPECT_EQ(read_elsewhere(gpu_, secret_), pattern(1));
+}
+
+TEST_F(Processes, MayCloseAHandleThatIsStillBeingMade) {
+    {
+        const Gpu gpu;
+        const Buffer first = gpu.create();
+        gpu.close(first);
+        // The kernel gives out the lowest free handle, so the next is known in advance.
+        const std::jthread closer([&](const std::stop_token& stop) {
+            while (!stop.stop_requested()) {
+                drm_gem_close args{.handle = first.handle};
+                gpu.call(DRM_IOCTL_GEM_CLOSE, &args);
+            }
+        });
+        for (int round = 0; round < 100; ++round) {
+            const int error = gpu.submit(upload_command(gpu.create()));
+            EXPECT_TRUE(error == 0 || error == ENOENT) << error;
+        }
+    }
+    EXPECT_EQ(gpu_.read(secret_), pattern(1));
 }
 
 uint64_t shared_memory_kib() {
