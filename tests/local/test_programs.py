@@ -1,0 +1,57 @@
+"""Programs with awkward habits, from programs/main.cpp. Each fails by itself unless its renderer is virgl."""
+
+import contextlib
+import resource
+import subprocess
+
+import pytest
+from support import TIMEOUT_S, glload, renders, run
+from vmcgbench.backends import Daemon
+from vmcgbench.system import built, end_group, wait_until
+
+
+def program(daemon, name, domain="desk"):
+    return daemon.command([built("bin/vmcg-gl-test"), name], domain)
+
+
+def succeeds(command, **options):
+    done = run(command, **options)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@contextlib.contextmanager
+def running(command, **options):
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, process_group=0,
+                          **options) as process:
+        try:
+            yield process
+        finally:
+            end_group(process)
+
+
+def finish(process):
+    process.stdin.close()
+    return process.wait(TIMEOUT_S)
+
+
+def test_a_program_that_starts_leaves_a_running_ones_pixels_alone(daemon):
+    daemon.vmcg("attach", "desk")
+    with running(program(daemon, "steady")) as steady:
+        assert steady.stdout.readline() == "ready\n"
+        assert all(renders(daemon, "desk") for _ in range(5))
+        assert finish(steady) == 0
+
+
+def test_one_threads_queries_leave_anothers_pixels_alone(daemon):
+    succeeds(program(daemon, "threads"))
+
+
+@pytest.mark.parametrize("name", ["copies", "clears", "cheap-then-dear"])
+def test_a_long_run_of_short_commands_is_no_hang(name):
+    with Daemon(meter="hold", options=["--hang-timeout", "2"]) as daemon:
+        with running(daemon.command(glload("sync", "--rate", 60, "--seconds", 600), "desk")) as desk:
+            wait_until(lambda: "desk" in daemon.domains() and daemon.domains()["desk"]["engines"]["render"]["blocks"],
+                       "the desktop to render")
+            assert "lost its GPU" not in succeeds(program(daemon, name, "batch")).stderr
+            assert desk.poll() is None, daemon.log()
