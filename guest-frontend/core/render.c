@@ -8,6 +8,15 @@
 
 #define POLLS_BEFORE_SLEEP 4
 
+/* virgl's struct virgl_host_query_state. */
+struct query_state {
+	__u32 state;
+	__u32 result_size;
+	__u64 result;
+};
+
+#define QUERY_STATE_DONE 1
+
 int vmcg_render_param(__u64 param, int *value)
 {
 	if (param < PARAM_3D_FEATURES || param > PARAM_CONTEXT_INIT)
@@ -112,6 +121,20 @@ void vmcg_resource_use(struct vmcg_render *render, struct vmcg_resource *resourc
 	if (!is_staging(resource))
 		__atomic_store_n(&resource->fence, vmcg_queue_newest(&render->queue),
 				 __ATOMIC_RELAXED);
+}
+
+void vmcg_resource_lost(struct vmcg_client *client, struct vmcg_resource *resource)
+{
+	struct query_state *query;
+
+	if (resource->info.bind != VMCG_VIRGL_BIND_CUSTOM ||
+	    resource->info.width != sizeof(*query) || resource->size < sizeof(*query))
+		return;
+	query = client->map(client, resource);
+	if (query) {
+		query->result = 0;
+		__atomic_store_n(&query->state, QUERY_STATE_DONE, __ATOMIC_RELEASE);
+	}
 }
 
 bool vmcg_poll_should_sleep(struct vmcg_client *client, __u32 fence)

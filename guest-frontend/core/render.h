@@ -67,6 +67,13 @@ int vmcg_resource_detach(struct vmcg_render *render, __u32 context,
 void vmcg_resource_use(struct vmcg_render *render, struct vmcg_resource *resource);
 
 /*
+ * Mesa reads a query's buffer back until it says that the result is there, whatever errors it gets.
+ * So call this, locked, when a WAIT or a readback fails with -ENODEV. It gives a query the result 0,
+ * and leaves any other resource alone.
+ */
+void vmcg_resource_lost(struct vmcg_client *client, struct vmcg_resource *resource);
+
+/*
  * Sends Mesa's command stream, with its transfers turned into copies through the window. Uploads
  * have left the backing, and readbacks have arrived in it, when this returns. The work's fence is
  * then vmcg_queue_newest(). `words` must be memory that nobody else can change.

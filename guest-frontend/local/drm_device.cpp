@@ -158,10 +158,14 @@ int DrmDevice::wait(off_t tag, void* argument) {
     vmcg_queue& queue = render_.queue;
     std::unique_lock lock(mutex_);
     const auto file = files_.find(tag);
-    const vmcg_resource* resource =
+    vmcg_resource* resource =
         file != files_.end() ? file->second.find(&file->second, request.handle) : nullptr;
-    if (vmcg_queue_lost(&queue) || resource == nullptr) {
+    if (resource == nullptr) {
         return vmcg_queue_lost(&queue) ? -ENODEV : -ENOENT;
+    }
+    if (vmcg_queue_lost(&queue)) {
+        vmcg_resource_lost(&file->second, resource);
+        return -ENODEV;
     }
     const uint32_t fence = resource->fence;
     if (!vmcg_queue_pending(&queue, &queue.ring->retired, fence)) {
@@ -313,8 +317,12 @@ int DrmDevice::with_handle(File& file, unsigned number, void* argument) {
             const auto& request = as<drm_virtgpu_3d_transfer_to_host>(argument);
             const auto& [x, y, z, width, height, depth] = request.box;
             const vmcg_box box{request.level, 0, 0, x, y, z, width, height, depth, request.offset};
-            return vmcg_render_transfer(&render_, &file, &resource, &box,
-                                        number == number_of(DRM_IOCTL_VIRTGPU_TRANSFER_FROM_HOST));
+            const bool readback = number == number_of(DRM_IOCTL_VIRTGPU_TRANSFER_FROM_HOST);
+            const int error = vmcg_render_transfer(&render_, &file, &resource, &box, readback);
+            if (readback && error == -ENODEV) {
+                vmcg_resource_lost(&file, &resource);
+            }
+            return error;
     }
 }
 

@@ -55,3 +55,18 @@ def test_a_long_run_of_short_commands_is_no_hang(name):
                        "the desktop to render")
             assert "lost its GPU" not in succeeds(program(daemon, name, "batch")).stderr
             assert desk.poll() is None, daemon.log()
+
+
+@pytest.mark.parametrize("end", ["reset", "kill the daemon"])
+@pytest.mark.parametrize("name", ["waits-for-queries", "polls-queries"])
+def test_a_query_ends_when_the_device_is_lost(daemon, name, end):
+    daemon.vmcg("attach", "desk")
+    with running(program(daemon, name), stderr=subprocess.DEVNULL) as querying:
+        assert querying.stdout.readline() == "ready\n"
+        if end == "reset":
+            daemon.vmcg("reset", "desk")
+        else:
+            daemon.process.kill()
+            daemon.process.wait()
+            daemon.start()
+        assert finish(querying) == 0

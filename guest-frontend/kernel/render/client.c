@@ -116,6 +116,14 @@ void vmcg_file_unlock(struct vmcg_file *file)
 	vmcg_gpu_unlock(file->gpu);
 }
 
+void vmcg_file_lost(struct vmcg_file *file, struct vmcg_object *object)
+{
+	if (vmcg_lane_lock(file->gpu->lane))
+		return;
+	vmcg_resource_lost(&file->client, &object->resource);
+	vmcg_lane_unlock(file->gpu->lane);
+}
+
 static bool add_handle(struct vmcg_file *file, u32 id)
 {
 	struct attachment *attachment;

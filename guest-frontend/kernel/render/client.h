@@ -29,6 +29,9 @@ void vmcg_file_close(struct vmcg_file *file);
 int vmcg_file_lock(struct vmcg_file *file);
 void vmcg_file_unlock(struct vmcg_file *file);
 
+/* vmcg_resource_lost(), under the lock that vmcg_file_lock() refuses once the link is lost. */
+void vmcg_file_lost(struct vmcg_file *file, struct vmcg_object *object);
+
 /* For each handle that is opened or closed. Attaching creates the resource if it is new. */
 int vmcg_file_attach(struct vmcg_file *file, struct vmcg_object *object);
 void vmcg_file_detach(struct vmcg_file *file, struct vmcg_object *object);

@@ -110,6 +110,8 @@ static int transfer(struct drm_file *drm_file, const struct drm_virtgpu_3d_trans
 					   &box, readback);
 		vmcg_file_unlock(file);
 	}
+	if (readback && err == -ENODEV)
+		vmcg_file_lost(file, object);
 	vmcg_object_put(object);
 	return err;
 }
@@ -128,13 +130,24 @@ static int transfer_from_host_ioctl(struct drm_device *drm, void *data, struct d
 	return transfer(drm_file, data, true);
 }
 
+static int poll_object(struct vmcg_file *file, struct vmcg_object *object)
+{
+	struct vmcg_lane *lane = file->gpu->lane;
+	const u32 fence = READ_ONCE(object->resource.fence);
+	int err = vmcg_lane_wait_retired(lane, fence, 0);
+
+	/* A look at each of several buffers of one submit is no wait, so the id counts too. */
+	if (err == -EBUSY &&
+	    vmcg_poll_should_sleep(&file->client, fence + object->resource.info.id))
+		err = vmcg_lane_wait_retired(lane, fence, VMCG_POLL_SLEEP_US * NSEC_PER_USEC);
+	return err;
+}
+
 static int wait_ioctl(struct drm_device *drm, void *data, struct drm_file *drm_file)
 {
 	struct vmcg_file *file = drm_file->driver_priv;
 	struct drm_virtgpu_3d_wait *args = data;
-	struct vmcg_lane *lane = file->gpu->lane;
 	struct vmcg_object *object;
-	u32 fence, id;
 	int err;
 
 	if (args->flags & ~VIRTGPU_WAIT_NOWAIT)
@@ -142,16 +155,14 @@ static int wait_ioctl(struct drm_device *drm, void *data, struct drm_file *drm_f
 	object = vmcg_object_lookup(drm_file, args->handle);
 	if (!object)
 		return -ENOENT;
-	fence = READ_ONCE(object->resource.fence);
-	id = object->resource.info.id;
+	if (args->flags & VIRTGPU_WAIT_NOWAIT)
+		err = poll_object(file, object);
+	else
+		err = vmcg_lane_wait_retired(file->gpu->lane, READ_ONCE(object->resource.fence),
+					     KTIME_MAX);
+	if (err == -ENODEV)
+		vmcg_file_lost(file, object);
 	vmcg_object_put(object);
-
-	if (!(args->flags & VIRTGPU_WAIT_NOWAIT))
-		return vmcg_lane_wait_retired(lane, fence, KTIME_MAX);
-	err = vmcg_lane_wait_retired(lane, fence, 0);
-	/* A look at each of several buffers of one submit is no wait, so the id counts too. */
-	if (err == -EBUSY && vmcg_poll_should_sleep(&file->client, fence + id))
-		err = vmcg_lane_wait_retired(lane, fence, VMCG_POLL_SLEEP_US * NSEC_PER_USEC);
 	return err;
 }
 

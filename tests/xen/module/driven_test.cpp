@@ -2,10 +2,12 @@
 // "waiting for: STEP"; the script then takes that step and creates /tmp/vmcg-STEP in the guest.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <iostream>
 
+#include "common/protocol/render.h"
 #include "tests/xen/module/gpu.hpp"
 
 namespace vmcg {
@@ -31,6 +33,7 @@ protected:
 
     Gpu gpu_;
     Buffer to_ = gpu_.create();
+    Buffer query_ = gpu_.create(16, VMCG_VIRGL_BIND_CUSTOM);
     Buffer from_ = gpu_.create_filled(1);
     Fd fence_;
     Fd dma_buf_;
@@ -74,6 +77,16 @@ TEST_F(DISABLED_Driven, LostChannel) {
     EXPECT_EQ(reads.join(), 0);
     EXPECT_EQ(waits.join(), 0);
     *backing.as<uint32_t>() = 1;
+
+    // Mesa asks again until a query's first word says that it is done.
+    const Mapping query = gpu_.map(query_);
+    const std::span state(query.as<uint32_t>(), 4);
+    std::ranges::fill(state, 2);
+    EXPECT_EQ(gpu_.wait(query_), ENODEV);
+    EXPECT_EQ(Words(state.begin(), state.end()), (Words{1, 2, 0, 0}));
+    std::ranges::fill(state, 2);
+    EXPECT_EQ(gpu_.download(query_), ENODEV);
+    EXPECT_EQ(Words(state.begin(), state.end()), (Words{1, 2, 0, 0}));
 
     wait_for("backend-ready");
     const Gpu fresh;

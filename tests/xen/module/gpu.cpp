@@ -22,7 +22,6 @@ namespace vmcg {
 namespace {
 
 constexpr uint32_t virgl_resource_copy_region = 17;
-constexpr uint32_t virgl_bind_vertex_buffer = 1U << 4;
 
 void require(int error, const char* what) {
     if (error != 0) {
@@ -55,10 +54,10 @@ int Gpu::call(unsigned long request, void* args) const {
     return ::ioctl(fd(), request, args) == 0 ? 0 : errno;
 }
 
-Buffer Gpu::create(uint32_t bytes) const {
+Buffer Gpu::create(uint32_t bytes, uint32_t bind) const {
     drm_virtgpu_resource_create args{.target = VMCG_VIRGL_TARGET_BUFFER,
                                      .format = VMCG_VIRGL_FORMAT_R8,
-                                     .bind = virgl_bind_vertex_buffer,
+                                     .bind = bind,
                                      .width = bytes,
                                      .height = 1,
                                      .depth = 1,

@@ -15,6 +15,7 @@ namespace vmcg {
 
 using Words = std::vector<uint32_t>;
 
+constexpr uint32_t virgl_bind_vertex_buffer = 1U << 4;
 constexpr uint32_t small_bytes = 4096;
 // A limit on waiting, which only a failure reaches.
 constexpr int patience_ms = 120'000;
@@ -33,7 +34,7 @@ public:
     int fd() const { return fd_.get(); }
     int call(unsigned long request, void* args) const;
 
-    Buffer create(uint32_t bytes = small_bytes) const;
+    Buffer create(uint32_t bytes = small_bytes, uint32_t bind = virgl_bind_vertex_buffer) const;
     // A buffer whose contents on the host are pattern(seed, bytes).
     Buffer create_filled(uint32_t seed, uint32_t bytes = small_bytes) const;
     void close(const Buffer& buffer) const;
