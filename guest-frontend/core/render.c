@@ -137,9 +137,19 @@ void vmcg_resource_lost(struct vmcg_client *client, struct vmcg_resource *resour
 	}
 }
 
-bool vmcg_poll_should_sleep(struct vmcg_client *client, __u32 fence)
+bool vmcg_poll_should_sleep(struct vmcg_polls *polls, const struct vmcg_resource *resource,
+			    __u32 now_us, __u32 gap_us)
 {
-	if (__atomic_exchange_n(&client->polled, fence, __ATOMIC_RELAXED) != fence)
-		__atomic_store_n(&client->polls, 0, __ATOMIC_RELAXED);
-	return __atomic_add_fetch(&client->polls, 1, __ATOMIC_RELAXED) >= POLLS_BEFORE_SLEEP;
+	/* A look at each of several buffers of one submit is no wait, so the id counts too. */
+	const __u32 what = __atomic_load_n(&resource->fence, __ATOMIC_RELAXED) + resource->info.id;
+
+	if (__atomic_exchange_n(&polls->what, what, __ATOMIC_RELAXED) != what ||
+	    now_us - __atomic_load_n(&polls->answered_us, __ATOMIC_RELAXED) > gap_us)
+		__atomic_store_n(&polls->count, 0, __ATOMIC_RELAXED);
+	return __atomic_add_fetch(&polls->count, 1, __ATOMIC_RELAXED) >= POLLS_BEFORE_SLEEP;
+}
+
+void vmcg_poll_answered(struct vmcg_polls *polls, __u32 now_us)
+{
+	__atomic_store_n(&polls->answered_us, now_us, __ATOMIC_RELAXED);
 }

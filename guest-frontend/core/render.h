@@ -34,8 +34,13 @@ struct vmcg_client {
 	struct vmcg_resource *(*find)(struct vmcg_client *client, __u32 id);
 	/* The address of the backing, for as long, or NULL if there is no memory for it. */
 	void *(*map)(struct vmcg_client *client, struct vmcg_resource *resource);
-	__u32 polled; /* the fence that it last polled in vain, and how often in a row */
-	__u32 polls;
+};
+
+/* A run of polls that found one resource busy, with next to no time between them. */
+struct vmcg_polls {
+	__u32 what;
+	__u32 count; /* set it to 0 when the program does anything else */
+	__u32 answered_us;
 };
 
 /* The arguments of the two TRANSFER ioctls. Strides of 0 mean those of the whole level. */
@@ -84,10 +89,14 @@ int vmcg_render_transfer(struct vmcg_render *render, struct vmcg_client *client,
 			 struct vmcg_resource *resource, const struct vmcg_box *box, bool readback);
 
 /*
- * Mesa turns a timed wait into a poll every few microseconds. Call this, with no lock, for each
- * WAIT with NOWAIT that finds `fence` pending. If it returns true, sleep until the fence retires
- * or for VMCG_POLL_SLEEP_US before answering.
+ * A program that only polls is waiting, and should cost no CPU. One that lets more than `gap_us` pass
+ * between its polls has other things to do, and must not be held up.
+ *
+ * Call the first for each WAIT with NOWAIT that finds a resource busy. If it returns true, sleep until
+ * the fence retires or for VMCG_POLL_SLEEP_US. Then call the second in any case. They need no lock.
  */
-bool vmcg_poll_should_sleep(struct vmcg_client *client, __u32 fence);
+bool vmcg_poll_should_sleep(struct vmcg_polls *polls, const struct vmcg_resource *resource,
+			    __u32 now_us, __u32 gap_us);
+void vmcg_poll_answered(struct vmcg_polls *polls, __u32 now_us);
 
 #endif

@@ -10,6 +10,7 @@
 #include <span>
 
 #include "guest-frontend/local/interpose.h"
+#include "guest-frontend/local/polling.hpp"
 
 namespace vmcg::local {
 namespace {
@@ -45,19 +46,7 @@ bool is_closed(int fd, off_t byte) {
     return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
 }
 
-// Without fence descriptors, every timed wait of Mesa's is a loop of polls, and a guest spends most of its
-// time in one while it waits for its turn. So a thread that polls again at once may sleep for as long as it
-// has been polling, which lets a timed wait last twice its timeout at most.
-struct PollingSpell {
-    Nanos began{0};
-    Nanos answered{0};
-
-    Nanos deadline(Nanos now) {
-        using namespace std::chrono_literals;
-        began = now - answered < 1ms ? began : now;
-        return now + std::clamp<Nanos>(now - began, std::chrono::microseconds(VMCG_POLL_SLEEP_US), 64ms);
-    }
-};
+thread_local Polling polling;
 
 // Minor version 0 tells Mesa that there are no fence descriptors, which only a kernel can make.
 int get_version(drm_version& version) {
@@ -146,6 +135,7 @@ int DrmDevice::ioctl(off_t tag, unsigned long request, void* argument) {
         case number_of(DRM_IOCTL_VIRTGPU_WAIT):
             return wait(tag, argument);
         default:
+            polling.interrupt();
             const std::lock_guard lock(mutex_);
             const std::lock_guard queue_lock(end_);
             const auto file = files_.find(tag);
@@ -171,18 +161,18 @@ int DrmDevice::wait(off_t tag, void* argument) {
     if (!vmcg_queue_pending(&queue, &queue.ring->retired, fence)) {
         return 0;
     }
-    const bool poll = (request.flags & VIRTGPU_WAIT_NOWAIT) != 0;
-    // A look at each of several buffers of one submit is no wait, so the handle counts too.
-    if (poll && !vmcg_poll_should_sleep(&file->second, fence + request.handle)) {
-        return -EBUSY;
-    }
-    lock.unlock();
-    if (!poll) {
+    if ((request.flags & VIRTGPU_WAIT_NOWAIT) == 0) {
+        lock.unlock();
         return end_.wait(queue.ring->retired, fence, std::nullopt);
     }
-    thread_local PollingSpell spell;
-    const int error = end_.wait(queue.ring->retired, fence, spell.deadline(monotonic_now()));
-    spell.answered = error == -EBUSY ? monotonic_now() : Nanos(0);
+    // A mediator that is killed tells nobody, and a program that only polls would never find out.
+    if (liveness_checks_.allow(monotonic_now()) && !alive()) {
+        vmcg_queue_set_lost(&queue);
+    }
+    const auto deadline = polling.deadline(*resource);
+    lock.unlock();
+    const int error = deadline ? end_.wait(queue.ring->retired, fence, deadline) : -EBUSY;
+    polling.answered();
     return error;
 }
 

@@ -70,6 +70,7 @@ private:
     std::map<off_t, File> files_;
     std::unordered_map<uint32_t, Resource> resources_;
     std::map<ino_t, Export> exports_;
+    RateLimit liveness_checks_{1, std::chrono::seconds(1)};
     uint32_t last_id_ = 0;
     off_t arena_used_ = 0;
 };

@@ -70,3 +70,12 @@ def test_a_query_ends_when_the_device_is_lost(daemon, name, end):
             daemon.process.wait()
             daemon.start()
         assert finish(querying) == 0
+
+
+@pytest.mark.parametrize("name", ["sleeps-between-polls", "works-between-polls"])
+def test_a_program_with_other_things_to_do_is_not_held_up_by_its_polls(daemon, name):
+    assert float(succeeds(program(daemon, name)).stdout) < 0.5
+
+
+def test_a_timed_wait_costs_next_to_no_cpu(daemon):
+    assert float(succeeds(program(daemon, "timed-wait")).stdout) < 0.03

@@ -97,7 +97,7 @@ int vmcg_file_lock(struct vmcg_file *file)
 	if (err)
 		return err;
 	/* A program that does anything between its polls is not waiting. */
-	WRITE_ONCE(file->client.polls, 0);
+	WRITE_ONCE(file->polls.count, 0);
 	if (file->context != VMCG_CONTEXT_READY)
 		err = create_context(file);
 	if (err)

@@ -10,6 +10,7 @@ struct vmcg_file {
 	struct vmcg_client client;
 	struct vmcg_gpu *gpu;	   /* with a reference to its link */
 	struct xarray attachments; /* by resource id */
+	struct vmcg_polls polls;
 
 	/* The queue's lock protects the rest. */
 	enum {

@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 /* No ioctl touches the caller's memory under the queue's lock, since a page fault can last for ever. */
+#include <linux/ktime.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
 #include "client.h"
 #include "ioctl.h"
+
+/* Mesa's timed waits use fence descriptors here, so only a program's own tight loop needs taming. */
+#define SPIN_GAP_US 20
 
 static int getparam_ioctl(struct drm_device *drm, void *data, struct drm_file *drm_file)
 {
@@ -136,10 +140,12 @@ static int poll_object(struct vmcg_file *file, struct vmcg_object *object)
 	const u32 fence = READ_ONCE(object->resource.fence);
 	int err = vmcg_lane_wait_retired(lane, fence, 0);
 
-	/* A look at each of several buffers of one submit is no wait, so the id counts too. */
-	if (err == -EBUSY &&
-	    vmcg_poll_should_sleep(&file->client, fence + object->resource.info.id))
+	if (err != -EBUSY)
+		return err;
+	if (vmcg_poll_should_sleep(&file->polls, &object->resource, ktime_to_us(ktime_get()),
+				   SPIN_GAP_US))
 		err = vmcg_lane_wait_retired(lane, fence, VMCG_POLL_SLEEP_US * NSEC_PER_USEC);
+	vmcg_poll_answered(&file->polls, ktime_to_us(ktime_get()));
 	return err;
 }
 

@@ -1,0 +1,50 @@
+#include "guest-frontend/local/polling.hpp"
+
+#include <ctime>
+
+namespace vmcg::local {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Between two polls Mesa sleeps for 10 us, to which the kernel adds 50 us of timer slack and a wake-up.
+constexpr uint32_t longest_gap_us = 150;
+// More CPU time than that sleep costs is the program's own work.
+constexpr Nanos most_cpu_in_gap = 40us;
+constexpr Nanos shortest_sleep = std::chrono::microseconds(VMCG_POLL_SLEEP_US);
+constexpr Nanos longest_sleep = 64ms;
+
+uint32_t wrapping_us(Nanos time) {
+    return static_cast<uint32_t>(time / 1us);
+}
+
+// This is a system call, so only a thread that seems to be waiting makes it.
+Nanos thread_cpu_time() {
+    timespec used{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return std::chrono::seconds(used.tv_sec) + Nanos(used.tv_nsec);
+}
+
+}  // namespace
+
+std::optional<Nanos> Polling::deadline(const vmcg_resource& resource) {
+    const Nanos now = monotonic_now();
+    if (!vmcg_poll_should_sleep(&polls_, &resource, wrapping_us(now), longest_gap_us)) {
+        began_.reset();
+        return {};
+    }
+    if (!began_ || thread_cpu_time() - cpu_at_answer_ > most_cpu_in_gap) {
+        began_ = now;
+        return {};
+    }
+    return now + std::clamp(now - *began_, shortest_sleep, longest_sleep);
+}
+
+void Polling::answered() {
+    if (began_) {
+        cpu_at_answer_ = thread_cpu_time();
+    }
+    vmcg_poll_answered(&polls_, wrapping_us(monotonic_now()));
+}
+
+}  // namespace vmcg::local
