@@ -143,6 +143,12 @@ int DrmDevice::ioctl(off_t tag, unsigned long request, void* argument) {
     }
 }
 
+bool DrmDevice::was_unused(off_t tag) {
+    // A thread that held the lock at the fork has left it locked, and the tables in any state.
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    return lock && files_.contains(tag) && files_.at(tag).handles.empty();
+}
+
 int DrmDevice::wait(off_t tag, void* argument) {
     const auto& request = as<drm_virtgpu_3d_wait>(argument);
     vmcg_queue& queue = render_.queue;

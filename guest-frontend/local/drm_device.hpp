@@ -29,6 +29,8 @@ public:
     int ioctl(off_t tag, unsigned long request, void* argument);
     // For a forked child, which must not keep its parent's place in the domain.
     void abandon() { connection_.reset(); }
+    // For a forked child: whether its parent held no resource through this descriptor.
+    bool was_unused(off_t tag);
 
 private:
     struct Resource : vmcg_resource {

@@ -1,4 +1,4 @@
-// The devices of this process: a new one after each lost channel, and none after a fork.
+// The devices of this process: a new one after each lost channel, and after a fork.
 #include <fcntl.h>
 
 #include <array>
@@ -17,8 +17,13 @@ constexpr int pid_shift = 34;
 constexpr int device_shift = 24;
 constexpr size_t max_devices = 1U << (pid_shift - device_shift);
 
+off_t pid_in(off_t tag) {
+    return (tag ^ tag_mark) >> pid_shift;
+}
+
 // Never destroyed, because other threads may be in an ioctl while the program exits.
 struct Process {
+    Process* parent = nullptr;  // as it was at the fork
     off_t pid = getpid();
     std::mutex mutex;
     std::array<std::atomic<DrmDevice*>, max_devices> devices{};
@@ -26,6 +31,11 @@ struct Process {
     off_t opens = 0;
     std::string last_complaint;
     std::atomic<DrmDevice*> mourned = nullptr;
+    std::atomic_flag told_of_fork;
+
+    DrmDevice* device_for(off_t tag) const {
+        return pid_in(tag) == pid ? devices[(tag >> device_shift) % max_devices].load() : nullptr;
+    }
 
     Result<Fd> open(bool close_on_exec) {
         if (device_count == 0 || !devices[device_count - 1].load()->alive()) {
@@ -41,12 +51,33 @@ struct Process {
             tag_mark | pid << pid_shift | number << device_shift | (++opens % (1 << device_shift));
         return devices[number].load()->open(tag, close_on_exec);
     }
+
+    bool inherited_unused(off_t tag) const {
+        for (const Process* ancestor = parent; ancestor != nullptr; ancestor = ancestor->parent) {
+            if (DrmDevice* device = ancestor->device_for(tag)) {
+                return device->was_unused(tag);
+            }
+        }
+        return false;
+    }
+
+    // Puts a descriptor of our own in the place of another process's, if nothing is lost by that, as after
+    // eglInitialize() and before the first context. Returns the tag that `fd` then has.
+    off_t adopt(int fd) {
+        const std::lock_guard lock(mutex);
+        if (inherited_unused(lseek(fd, 0, SEEK_CUR))) {
+            if (const auto own = open(true)) {
+                dup3(own->get(), fd, (fcntl(fd, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0);
+            }
+        }
+        return lseek(fd, 0, SEEK_CUR);
+    }
 };
 
 Process*& process() {
     static Process* current = [] {
         pthread_atfork(nullptr, nullptr, [] {
-            const Process* parent = std::exchange(process(), new Process);
+            const Process* parent = std::exchange(process(), new Process{.parent = process()});
             for (size_t i = 0; i < parent->device_count; ++i) {
                 parent->devices[i].load()->abandon();
             }
@@ -85,21 +116,27 @@ bool vmcg_is_drm_fd(int fd) {
 
 int vmcg_drm_ioctl(int fd, unsigned long request, void* argument) {
     Process& self = *process();
-    const off_t tag = lseek(fd, 0, SEEK_CUR);
+    off_t tag = lseek(fd, 0, SEEK_CUR);
     if (tag >> 56 != tag_mark >> 56) {
         return VMCG_NOT_OURS;
     }
-    DrmDevice* device = (tag ^ tag_mark) >> pid_shift == self.pid
-                            ? self.devices[(tag >> device_shift) % max_devices].load()
-                            : nullptr;
+    DrmDevice* device = nullptr;
     int error = -ENODEV;
     try {
+        tag = pid_in(tag) == self.pid ? tag : self.adopt(fd);
+        device = self.device_for(tag);
         error = device != nullptr ? device->ioctl(tag, request, argument) : error;
     } catch (const std::bad_alloc&) {
         error = -ENOMEM;
     }
     // Mesa carries on regardless, so the user hears it from us.
-    if (error == -ENODEV && self.mourned.exchange(device) != device) {
+    if (error == -ENODEV && device == nullptr && !self.told_of_fork.test_and_set()) {
+        std::fprintf(stderr,
+                     "vmcg: %s cannot use the GPU through a descriptor that another process has used. "
+                     "Fork before creating the first OpenGL context\n",
+                     program_invocation_short_name);
+    }
+    if (error == -ENODEV && device != nullptr && self.mourned.exchange(device) != device) {
         std::fprintf(stderr, "vmcg: %s has lost its GPU and its OpenGL contexts. vmcgd's log says why\n",
                      program_invocation_short_name);
     }

@@ -79,3 +79,11 @@ def test_a_program_with_other_things_to_do_is_not_held_up_by_its_polls(daemon, n
 
 def test_a_timed_wait_costs_next_to_no_cpu(daemon):
     assert float(succeeds(program(daemon, "timed-wait")).stdout) < 0.03
+
+
+def test_a_child_renders_on_the_display_that_its_parent_initialised(daemon):
+    assert "vmcg:" not in succeeds(program(daemon, "forks-before-context")).stderr
+
+
+def test_a_child_that_uses_its_parents_context_is_told_once(daemon):
+    assert succeeds(program(daemon, "forks-after-context")).stderr.count("Fork before creating") == 1
