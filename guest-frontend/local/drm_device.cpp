@@ -9,7 +9,6 @@
 #include <cstring>
 #include <span>
 
-#include "guest-frontend/local/interpose.h"
 #include "guest-frontend/local/polling.hpp"
 
 namespace vmcg::local {
@@ -71,7 +70,7 @@ int get_capability(drm_get_cap& query) {
 }  // namespace
 
 Result<std::unique_ptr<DrmDevice>> DrmDevice::join() {
-    auto arena = sealed_memory("vmcg-drm", VMCG_ARENA_BYTES);
+    auto arena = Arena::create();
     if (!arena) {
         return arena.error();
     }
@@ -82,7 +81,7 @@ Result<std::unique_ptr<DrmDevice>> DrmDevice::join() {
     return std::make_unique<DrmDevice>(std::move(*connection), std::move(*arena));
 }
 
-DrmDevice::DrmDevice(std::unique_ptr<Connection> connection, Fd arena)
+DrmDevice::DrmDevice(std::unique_ptr<Connection> connection, Arena arena)
     : connection_(std::move(connection)),
       arena_(std::move(arena)),
       scratch_(VMCG_RENDER_BLOCK_MAX_BYTES / sizeof(uint32_t)),
@@ -95,7 +94,7 @@ Result<Fd> DrmDevice::open(off_t tag, bool close_on_exec) {
         const std::lock_guard queue_lock(end_);
         collect_closed();
     }
-    Fd fd = watched_description(arena_.get(), tag, close_on_exec);
+    Fd fd = watched_description(arena_.fd(), tag, close_on_exec);
     if (!fd || lseek(fd.get(), tag, SEEK_SET) != tag) {
         return fail_errno("cannot open the device through /proc");
     }
@@ -109,7 +108,7 @@ Result<Fd> DrmDevice::open(off_t tag, bool close_on_exec) {
     file.map = [](vmcg_client* client, vmcg_resource* base) {
         auto& resource = *static_cast<Resource*>(base);
         if (resource.backing.as<void>() == nullptr) {
-            const int arena = static_cast<File*>(client)->device->arena_.get();
+            const int arena = static_cast<File*>(client)->device->arena_.fd();
             if (auto mapping = Mapping::of(arena, whole_pages(resource.size), resource.offset)) {
                 resource.backing = std::move(*mapping);
             }
@@ -240,7 +239,10 @@ int DrmDevice::create(File& file, void* argument) {
         return error;
     }
     const uint32_t id = free_id();
-    if (id == 0) {
+    const auto offset = id != 0 && request.size <= VMCG_BACKING_MAX_BYTES
+                            ? arena_.take(whole_pages(request.size))
+                            : std::nullopt;
+    if (!offset) {
         return -ENOMEM;
     }
     Resource& resource = resources_[id];
@@ -258,10 +260,10 @@ int DrmDevice::create(File& file, void* argument) {
     resource.size = request.size;
     if (const int error = vmcg_resource_create(&render_, file.context, &resource); error != 0) {
         resources_.erase(id);
+        arena_.give_back(*offset);
         return error;
     }
-    // Places are never used twice: the arena outlasts any program.
-    resource.offset = std::exchange(arena_used_, arena_used_ + whole_pages(resource.size));
+    resource.offset = *offset;
     resource.holders = 1;
     file.handles[id] = &resource;
     request.bo_handle = request.res_handle = id;
@@ -361,8 +363,7 @@ int DrmDevice::import_resource(File& file, void* argument) {
 void DrmDevice::release(Resource& resource, uint32_t context) {
     if (--resource.holders == 0) {
         vmcg_resource_destroy(&render_, &resource);
-        fallocate(arena_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, resource.offset,
-                  whole_pages(resource.size));
+        arena_.give_back(resource.offset);
         resources_.erase(uint32_t{resource.info.id});
     } else if (context != 0) {
         vmcg_resource_detach(&render_, context, &resource);
@@ -379,7 +380,7 @@ void DrmDevice::collect_closed() {
     });
     std::erase_if(files_, [this](const auto& item) {
         const File& file = item.second;
-        const bool closed = is_closed(arena_.get(), item.first);
+        const bool closed = is_closed(arena_.fd(), item.first);
         if (closed && file.context != 0) {
             vmcg_context_destroy(&render_, file.context);
             for (const auto& [handle, resource] : file.handles) {

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "guest-frontend/local/arena.hpp"
 #include "guest-frontend/local/connection.hpp"
 
 extern "C" {
@@ -15,12 +16,12 @@ extern "C" {
 
 namespace vmcg::local {
 
-// The device as one connection has it. Its descriptors are open file descriptions of one sparse memfd,
-// the arena, in which every resource's backing has a place, so mmap() works on them unaided.
+// The device as one connection has it. Its descriptors are open file descriptions of the arena, so
+// mmap() works on them unaided.
 class DrmDevice {
 public:
     static Result<std::unique_ptr<DrmDevice>> join();
-    DrmDevice(std::unique_ptr<Connection> connection, Fd arena);
+    DrmDevice(std::unique_ptr<Connection> connection, Arena arena);
 
     bool alive() const { return connection_->alive(); }
     // A new descriptor, with `tag` as its file position, by which it and its copies are known.
@@ -62,19 +63,18 @@ private:
     uint32_t free_id();
 
     std::unique_ptr<Connection> connection_;
-    Fd arena_;
+    Arena arena_;
     std::vector<uint32_t> scratch_;
     vmcg_render render_;
     QueueEnd end_;
 
-    // Taken before the queue's lock. It guards what follows.
+    // Taken before the queue's lock. It guards what follows, and the places in the arena.
     std::mutex mutex_;
     std::map<off_t, File> files_;
     std::unordered_map<uint32_t, Resource> resources_;
     std::map<ino_t, Export> exports_;
     RateLimit liveness_checks_{1, std::chrono::seconds(1)};
     uint32_t last_id_ = 0;
-    off_t arena_used_ = 0;
 };
 
 }  // namespace vmcg::local

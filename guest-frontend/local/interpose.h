@@ -7,8 +7,6 @@
 
 #define VMCG_RENDER_NODE "/dev/dri/renderD128"
 #define VMCG_PRIMARY_NODE "/dev/dri/card0"
-/* Our descriptors are of a sparse file of this size, which no other has. */
-#define VMCG_ARENA_BYTES 0x3fff564d43470000
 
 #define VMCG_EXPORT __attribute__((visibility("default")))
 /* The definition of a function that ours hides. */

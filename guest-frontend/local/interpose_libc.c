@@ -50,26 +50,26 @@ DEFINE_OPEN(open64, (const char* path), (path))
 DEFINE_OPEN(openat, (int folder, const char* path), (folder, path))
 DEFINE_OPEN(openat64, (int folder, const char* path), (folder, path))
 
-// GBM accepts only a character device.
-#define DEFINE_STAT(stat)                                                                                \
-    static int describe_##stat(struct stat* status, enum Node node) {                                    \
-        status->st_mode = S_IFCHR | 0666;                                                                \
-        status->st_rdev = makedev(226, node == render_node ? 128 : 0);                                   \
-        status->st_size = 0;                                                                             \
-        return 0;                                                                                        \
-    }                                                                                                    \
-    VMCG_EXPORT int f##stat(int fd, struct stat* status) {                                               \
-        const int result = VMCG_NEXT(f##stat)(fd, status);                                               \
-        return result == 0 && status->st_size == VMCG_ARENA_BYTES ? describe_##stat(status, render_node) \
-                                                                  : result;                              \
-    }                                                                                                    \
-    VMCG_EXPORT int stat(const char* path, struct stat* status) {                                        \
-        const enum Node node = node_at(path);                                                            \
-        if (node == other_file) {                                                                        \
-            return VMCG_NEXT(stat)(path, status);                                                        \
-        }                                                                                                \
-        *status = (struct stat){.st_nlink = 1};                                                          \
-        return node == hidden_node ? missing() : describe_##stat(status, node);                          \
+// GBM accepts only a character device. A memfd has no links, which spares other files a system call.
+#define DEFINE_STAT(stat)                                                                                    \
+    static int describe_##stat(struct stat* status, enum Node node) {                                        \
+        status->st_mode = S_IFCHR | 0666;                                                                    \
+        status->st_rdev = makedev(226, node == render_node ? 128 : 0);                                       \
+        status->st_size = 0;                                                                                 \
+        return 0;                                                                                            \
+    }                                                                                                        \
+    VMCG_EXPORT int f##stat(int fd, struct stat* status) {                                                   \
+        const int result = VMCG_NEXT(f##stat)(fd, status);                                                   \
+        return result == 0 && !status->st_nlink && vmcg_is_drm_fd(fd) ? describe_##stat(status, render_node) \
+                                                                      : result;                              \
+    }                                                                                                        \
+    VMCG_EXPORT int stat(const char* path, struct stat* status) {                                            \
+        const enum Node node = node_at(path);                                                                \
+        if (node == other_file) {                                                                            \
+            return VMCG_NEXT(stat)(path, status);                                                            \
+        }                                                                                                    \
+        *status = (struct stat){.st_nlink = 1};                                                              \
+        return node == hidden_node ? missing() : describe_##stat(status, node);                              \
     }
 
 DEFINE_STAT(stat)

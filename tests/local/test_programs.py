@@ -87,3 +87,17 @@ def test_a_child_renders_on_the_display_that_its_parent_initialised(daemon):
 
 def test_a_child_that_uses_its_parents_context_is_told_once(daemon):
     assert succeeds(program(daemon, "forks-after-context")).stderr.count("Fork before creating") == 1
+
+
+def with_files_up_to(mebibytes):
+    return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (mebibytes << 20, mebibytes << 20))}
+
+
+def test_a_limit_on_file_size_bounds_only_the_buffers_that_exist_at_once(daemon):
+    assert "vmcg:" not in succeeds(program(daemon, "fences"), **with_files_up_to(16)).stderr
+    succeeds(daemon.command(glload("sync", "--frames", 2, "--platform", "gbm")), **with_files_up_to(16))
+
+
+def test_a_limit_on_file_size_that_is_too_low_is_explained(daemon):
+    done = run(program(daemon, "fences"), **with_files_up_to(1))
+    assert done.returncode == 1 and "Raise `ulimit -f`" in done.stderr
