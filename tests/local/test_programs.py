@@ -94,10 +94,10 @@ def with_files_up_to(mebibytes):
 
 
 def test_a_limit_on_file_size_bounds_only_the_buffers_that_exist_at_once(daemon):
-    assert "vmcg:" not in succeeds(program(daemon, "fences"), **with_files_up_to(16)).stderr
+    assert "vmcg:" not in succeeds(program(daemon, "textures"), **with_files_up_to(16)).stderr
     succeeds(daemon.command(glload("sync", "--frames", 2, "--platform", "gbm")), **with_files_up_to(16))
 
 
 def test_a_limit_on_file_size_that_is_too_low_is_explained(daemon):
-    done = run(program(daemon, "fences"), **with_files_up_to(1))
+    done = run(program(daemon, "textures"), **with_files_up_to(1))
     assert done.returncode == 1 and "Raise `ulimit -f`" in done.stderr

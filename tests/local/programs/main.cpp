@@ -2,6 +2,7 @@
 // Those that run beside something else print "ready", and go on until their standard input ends.
 #include <GLES3/gl32.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -212,14 +213,22 @@ GLsync distant_fence(const Canvas& canvas) {
     return fence;
 }
 
-// Prints the part of its time for which the polls held it up.
+long times_slept() {
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+}
+
+// Prints the part of its time that went on polls which slept. Being preempted in one does not count.
 void poll_fence(Display& display, const std::function<void()>& between_polls) {
     const Canvas canvas(display, 256);
     GLsync fence = distant_fence(canvas);
     Seconds polling{0};
     const Seconds total = time_of([&] {
         for (GLenum state = GL_TIMEOUT_EXPIRED; state == GL_TIMEOUT_EXPIRED; between_polls()) {
-            polling += time_of([&] { state = glClientWaitSync(fence, 0, 0); });
+            const long before = times_slept();
+            const Seconds took = time_of([&] { state = glClientWaitSync(fence, 0, 0); });
+            polling += times_slept() != before ? took : 0s;
         }
     });
     require_pixels(canvas);
@@ -237,13 +246,13 @@ void works_between_polls(Display& display) {
     });
 }
 
-// Each fence takes a page of the library's memory for as long as it lives.
-void fences(Display& display) {
+// Each texture takes a page or more of the library's memory for as long as it lives.
+void textures(Display& display) {
     const Canvas canvas(display, 64);
     for (unsigned frame = 0; frame < 6000; ++frame) {
-        GLsync fence = glFenceSync(GL_SYNC_GPU_COMMANDS_COMPLETE, 0);
+        const GLuint texture = glload::create_texture(16, 16);
         require_pixels(canvas, frame);
-        glDeleteSync(fence);
+        glDeleteTextures(1, &texture);
     }
 }
 
@@ -277,7 +286,7 @@ int main(int argc, char** argv) {
             {"forks-after-context", forks_after_context},
             {"sleeps-between-polls", sleeps_between_polls},
             {"works-between-polls", works_between_polls},
-            {"fences", fences},
+            {"textures", textures},
             {"timed-wait", timed_wait},
         };
         require(argc == 2 && programs.contains(argv[1]), "give the name of one program");
