@@ -91,7 +91,7 @@ void threads(Display& display) {
         const Canvas own(display, 128);
         GLuint query = 0;
         glGenQueries(1, &query);
-        for (int frame = 0; frame < 300; ++frame) {
+        for (const auto end = Clock::now() + 2s; Clock::now() < end;) {
             draw_in_query(own, query, 100);
             glFlush();
             std::this_thread::sleep_for(3ms);
