@@ -71,9 +71,9 @@ restart_backend() {
 test_case "they also fail while a killed vmcgd stays away" lost_channel pv kill_backend restart_backend
 
 save_and_restore() {
-    xl save "$1" "$LAB_OUT/$1.saved"
-    xl restore "$LAB_OUT/$1.saved"
-    rm "$LAB_OUT/$1.saved"
+    xl save "$1" "/tmp/$1.saved"
+    xl restore "/tmp/$1.saved"
+    rm "/tmp/$1.saved"
 }
 test_case "they also fail after xl save and restore, and new opens work" \
     lost_channel pvh save_and_restore need_guests
