@@ -1,6 +1,7 @@
 #include "guest-frontend/local/polling.hpp"
 
 #include <ctime>
+#include <utility>
 
 namespace vmcg::local {
 namespace {
@@ -10,7 +11,7 @@ using namespace std::chrono_literals;
 // Between two polls Mesa sleeps for 10 us, to which the kernel adds 50 us of timer slack and a wake-up.
 constexpr uint32_t longest_gap_us = 150;
 // More CPU time than that sleep costs is the program's own work.
-constexpr Nanos most_cpu_in_gap = 40us;
+constexpr Nanos most_cpu_in_gap = 50us;
 constexpr Nanos shortest_sleep = std::chrono::microseconds(VMCG_POLL_SLEEP_US);
 constexpr Nanos longest_sleep = 64ms;
 
@@ -29,19 +30,25 @@ Nanos thread_cpu_time() {
 
 std::optional<Nanos> Polling::deadline(const vmcg_resource& resource) {
     const Nanos now = monotonic_now();
-    if (!vmcg_poll_should_sleep(&polls_, &resource, wrapping_us(now), longest_gap_us)) {
-        began_.reset();
-        return {};
+    const uint32_t polled_before = polls_.what;
+    const bool was_suspected = std::exchange(
+        suspected_, vmcg_poll_should_sleep(&polls_, &resource, wrapping_us(now), longest_gap_us));
+    if (polls_.what != polled_before) {
+        sleep_ = 0ns;
     }
-    if (!began_ || thread_cpu_time() - cpu_at_answer_ > most_cpu_in_gap) {
-        began_ = now;
-        return {};
+    if (suspected_ && was_suspected && thread_cpu_time() - cpu_at_answer_ <= most_cpu_in_gap) {
+        sleep_ = std::clamp(2 * sleep_, shortest_sleep, longest_sleep);
+        return now + sleep_;
     }
-    return now + std::clamp(now - *began_, shortest_sleep, longest_sleep);
+    // Not to nothing, since on a busy machine some of Mesa's own gaps are long too.
+    if (was_suspected || polls_.count == 1) {
+        sleep_ /= 4;
+    }
+    return {};
 }
 
 void Polling::answered() {
-    if (began_) {
+    if (suspected_) {
         cpu_at_answer_ = thread_cpu_time();
     }
     vmcg_poll_answered(&polls_, wrapping_us(monotonic_now()));

@@ -11,8 +11,8 @@ extern "C" {
 namespace vmcg::local {
 
 // Without fence descriptors, every timed wait of Mesa's is a loop of polls, and a guest spends most of its
-// time in one while it waits for its turn. So a thread that does nothing but poll may sleep for as long as
-// it has been polling, which lets a timed wait last twice its timeout, or 2 ms more.
+// time in one while it waits for its turn. So a thread that does nothing but poll sleeps twice as long each
+// time, which lets a timed wait last twice its timeout and 2 ms.
 class Polling {
 public:
     // For each poll that finds `resource` busy. Returns until when to wait for it, if at all.
@@ -24,8 +24,8 @@ public:
 
 private:
     vmcg_polls polls_{};
-    // Set while the thread counts as waiting.
-    std::optional<Nanos> began_;
+    bool suspected_ = false;  // of waiting, at the last poll
+    Nanos sleep_{0};
     Nanos cpu_at_answer_{0};
 };
 
