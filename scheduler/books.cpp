@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "scheduler/anticipation.hpp"
+
 namespace vmcg::sched {
 namespace {
 
@@ -15,6 +17,12 @@ constexpr double kCapPeriodSlices = 3;
 // loses its turn a few times in a row waits for a neighbour's whole block each time.
 constexpr double kWaitsOwed = 3;
 constexpr double kWaitDecay = 7.0 / 8;
+
+// After an overrun, domains may be owed this many times its length: two leases may have caused one each.
+// The allowance fades slowly enough for a 90% reservation to catch up, and a hang earns no endless monopoly.
+constexpr double kOverrunsOwed = 2;
+constexpr double kOverrunFade = 1.0 / 16;
+constexpr double kMostOwedForOverruns = 5e9;
 
 Duration rounded(double nanoseconds) {
     return Duration(std::llround(nanoseconds));
@@ -59,14 +67,26 @@ Books::Books(const Params& params) {
 void Books::advance(Time now) {
     const double elapsed = amount(std::max(now, now_) - now_);
     now_ = std::max(now, now_);
+    note_overruns(elapsed);
     charge_holders(elapsed);
-    pool_.pay(elapsed);
+    // A stalled device has no time to spare, with which debts could be worked off.
+    pool_.pay(std::ranges::any_of(holders_, &Domain::stalled) ? 0 : elapsed);
     for (Domain* domain : used_outside_lease_) {
         charge_outside_lease(*domain);
     }
     used_outside_lease_.clear();
     if (pool_.needs_rebase()) {
         rebase();
+    }
+}
+
+void Books::note_overruns(double elapsed) {
+    overrun_owed_ = std::max(0.0, overrun_owed_ - kOverrunFade * elapsed);
+    for (const Domain* holder : holders_) {
+        if (holder->phase == Phase::Overdue) {
+            const double owed = kOverrunsOwed * amount(now_ - holder->revoked_at);
+            overrun_owed_ = std::max(overrun_owed_, std::min(owed, kMostOwedForOverruns));
+        }
     }
 }
 
@@ -94,7 +114,7 @@ void Books::charge_holders(double elapsed) {
 
         const bool alone =
             pool_.competitors() == (holder->purse.competing ? 1 : 0) && payers == holders_.size();
-        if (alone) {
+        if (alone && holders_.size() == 1) {
             holder->reserve.level = std::clamp(holder->reserve.level, std::min(reserve_before, -slice()),
                                                std::max(reserve_before, 0.0));
         }
@@ -111,22 +131,39 @@ std::size_t Books::running() const {
     if (params_.overlap) {
         return holders_.size();
     }
-    const auto blocker = std::ranges::find_if(
-        holders_, [](const Domain* holder) { return holder->phase == Phase::Overdue && !holder->overtaken; });
+    const auto blocker = std::ranges::find(holders_, false, &Domain::overtaken);
     return std::min(holders_.size(), static_cast<std::size_t>(blocker - holders_.begin()) + 1);
 }
 
-// Those that queued behind a domain could not yield, so their time to do so starts as it leaves.
-void Books::unblock_those_behind(const Domain& leaving) {
-    const std::size_t first = running();
-    if (first == holders_.size() || holders_[first - 1] != &leaving) {
+// What the end of a lease shows about the other holders: either it got past them, or they may have been
+// queued behind it. Those could not run or yield, so their time for both starts now.
+void Books::end_lease(const Domain& leaving) {
+    if (!leaving.holds()) {
         return;
     }
-    for (Domain* holder : std::span(holders_).subspan(first)) {
-        if (holder->phase >= Phase::Draining) {
-            holder->revoked_at = now_;
-            set_phase(*holder, Phase::Draining);
+    const bool blocked_others = params_.overlap ? leaving.stalled() : !leaving.overtaken;
+    bool earlier = true;
+    for (Domain* holder : holders_) {
+        if (holder == &leaving) {
+            earlier = false;
+        } else if (earlier && holder->phase >= Phase::Draining && holder->revoked_at <= leaving.granted_at) {
+            holder->overtaken = true;
+        } else if (blocked_others && !holder->overtaken) {
+            unblock(*holder);
         }
+    }
+}
+
+void Books::unblock(Domain& holder) {
+    if (holder.phase == Phase::Holding) {
+        holder.turn_ends = now_ + params_.tslice;
+    } else {
+        holder.revoked_at = now_;
+        holder.unblocked = true;
+        set_phase(holder, Phase::Draining);
+    }
+    if (!params_.overlap) {
+        holder.waited_since_join += now_ - holder.granted_at;
     }
 }
 
@@ -176,7 +213,7 @@ Domain& Books::add(const Share& share, const Debt& debt) {
 }
 
 Debt Books::remove(Domain& domain) {
-    unblock_those_behind(domain);
+    end_lease(domain);
     set_phase(domain, Phase::Idle);
     pool_.close(domain.purse);
     lent_by_removed_ += domain.purse.lent;
@@ -216,7 +253,10 @@ void Books::want(Domain& domain) {
 }
 
 void Books::yielded(Domain& domain, bool wants_more) {
-    unblock_those_behind(domain);
+    end_lease(domain);
+    if (domain.holds() && domain.unblocked && !wants_more && !params_.overlap) {
+        awaited_ = {domain.id, now_ + Anticipation::kDefaultMaximum};
+    }
     if (domain.phase == Phase::Idle && wants_more) {
         want(domain);
     } else if (domain.holds() && wants_more) {
@@ -224,9 +264,21 @@ void Books::yielded(Domain& domain, bool wants_more) {
         enqueue(domain, false);
     } else if (domain.phase != Phase::Idle && !wants_more) {
         domain.rhythm.rest(now_);
+        if (domain.phase == Phase::Overdue) {
+            set_phase(domain, Phase::Draining);  // so that it leaves on the usual terms
+        }
         set_phase(domain, Phase::Idle);
     }
     domain.lease = domain.announced = Lease::None;
+}
+
+std::optional<Time> Books::kept_free_until() const {
+    if (!awaited_ || now_ >= awaited_->until) {
+        return std::nullopt;
+    }
+    const Domain& domain = domains_[awaited_->id];
+    const bool still_away = domain.present && domain.phase == Phase::Idle && domain.unblocked;
+    return still_away ? std::optional(awaited_->until) : std::nullopt;
 }
 
 void Books::used(Time now, Domain& domain, Duration measured) {
@@ -268,12 +320,10 @@ void Books::set_phase(Domain& domain, Phase phase) {
     domain.phase = phase;
 
     if (domain.holds() && !held) {
-        domain.overtaken = false;
+        domain.overtaken = domain.unblocked = false;
         holders_.push_back(&domain);
     } else if (held && !domain.holds()) {
-        const auto place = std::ranges::find(holders_, &domain);
-        std::for_each(holders_.begin(), place, [](Domain* earlier) { earlier->overtaken = true; });
-        holders_.erase(place);
+        std::erase(holders_, &domain);
     }
     if (competes(phase) && !domain.purse.competing) {
         pool_.join(domain.purse, now_);
@@ -284,7 +334,12 @@ void Books::set_phase(Domain& domain, Phase phase) {
         // A desktop waits a little for every frame, and must not save all of that up for a burst.
         domain.recent_wait = std::max(amount(domain.waited_since_join), kWaitDecay * domain.recent_wait);
         const double most = std::min(slice() + kWaitsOwed * domain.recent_wait, most_owed());
-        pool_.leave(domain.purse, std::min(owed, most), now_);
+        if (phase == Phase::Overdue) {
+            // It has not paused, and may only be queued behind another, so it goes on earning.
+            pool_.leave(domain.purse, most_owed(), most_owed(), now_);
+        } else {
+            pool_.leave(domain.purse, std::min(owed, most), 0, now_);
+        }
     }
     if (domain.wants()) {
         line_.insert(domain, pool_.par(), slice());
@@ -301,8 +356,9 @@ void Books::begin_turn(Domain& holder) {
     }
     holder.reserve.level = std::clamp(holder.reserve.level, -slice(), most_owed());
     // An underrun of the cap is carried forward as far as the domain is owed time. Otherwise one that
-    // its weight keeps below its cap would save up for a burst.
-    const double owed = std::max({0.0, pool_.credit(holder.purse, now_), holder.reserve.level});
+    // its weight keeps below its cap would save up for a burst. What an overrun took from it shows as
+    // the other's debt, and not as its own credit.
+    const double owed = std::max({overrun_owed_, pool_.credit(holder.purse, now_), holder.reserve.level});
     holder.cap.level = std::min(holder.cap.level, holder.cap.rate * cap_period() + owed);
 }
 
@@ -365,7 +421,7 @@ double Books::cap_period() const {
 
 // The longest that one neighbour's turn can keep a domain waiting.
 double Books::most_owed() const {
-    return amount(params_.tslice + params_.overrun);
+    return amount(params_.tslice + params_.overrun) + overrun_owed_;
 }
 
 }  // namespace vmcg::sched

@@ -59,19 +59,29 @@ public:
     [[nodiscard]] const std::vector<Domain*>& holders() const { return holders_; }
     // How many of the first holders are taken to be on the device, and pay for it.
     [[nodiscard]] std::size_t running() const;
+    // A worker does not wait for a synchronous guest once it is revoked. If it spent its whole turn queued
+    // behind an overrun, the device is kept free instead, for the guest's next block.
+    [[nodiscard]] std::optional<Time> kept_free_until() const;
     // The number of domains that are not Idle, and the last time at which it was above one.
     [[nodiscard]] std::size_t active() const { return active_; }
     [[nodiscard]] std::optional<Time> last_company() const { return last_company_; }
 
 private:
+    struct Awaited {
+        DomainId id;
+        Time until;
+    };
+
     template <typename Change>
     void amend(Domain& domain, Change change);
     void enqueue(Domain& domain, bool woke);
     void fill_allowances(Domain& domain) const;
     void count_time(Domain& domain) const;
+    void note_overruns(double elapsed);
     void charge_holders(double elapsed);
     void charge_outside_lease(Domain& domain);
-    void unblock_those_behind(const Domain& leaving);
+    void end_lease(const Domain& leaving);
+    void unblock(Domain& holder);
     void rebase();
     [[nodiscard]] double cap_period() const;
     [[nodiscard]] double most_owed() const;
@@ -87,6 +97,8 @@ private:
     std::vector<Domain*> used_outside_lease_;
     std::size_t active_ = 0;
     std::optional<Time> last_company_;
+    std::optional<Awaited> awaited_;
+    double overrun_owed_ = 0;  // what recent overruns add to most_owed()
 
     double lent_by_removed_ = 0;
     double borrowed_by_removed_ = 0;

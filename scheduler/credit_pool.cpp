@@ -46,10 +46,11 @@ void CreditPool::join(Purse& purse, Time now) {
     competing_credit_ += purse.credit_then;
 }
 
-void CreditPool::leave(Purse& purse, double keep, Time now) {
+void CreditPool::leave(Purse& purse, double keep, double extra_savings, Time now) {
     post(purse);
     const double had = credit(purse, now);
     purse.competing = false;
+    purse.extra_savings = extra_savings;
     if (--competitors_ == 0) {
         competing_weight_ = 0;
         competing_credit_ = 0;
@@ -114,7 +115,7 @@ double CreditPool::credit(const Purse& purse, Time now) const {
     }
     // Beside a far lighter domain, virtual time would pay out more than the whole device.
     const double whole_device = purse.credit_then + amount(now - purse.since);
-    return std::min({earned, whole_device, std::max(purse.credit_then, savings_)});
+    return std::min({earned, whole_device, std::max(purse.credit_then, savings_ + purse.extra_savings)});
 }
 
 double CreditPool::par() const {

@@ -25,6 +25,7 @@ struct Purse {
     // When it last joined or left the competition, and its credit then.
     Time since{};
     double credit_then = 0;
+    double extra_savings = 0;
 
     double lent = 0;
     double borrowed = 0;
@@ -45,8 +46,9 @@ public:
     void reweigh(Purse& purse, double own_weight, double weight, Time now);
 
     void join(Purse& purse, Time now);
-    // Credit above `keep` goes to the domains that are in debt for it.
-    void leave(Purse& purse, double keep, Time now);
+    // Credit above `keep` goes to the domains that are in debt for it. `extra_savings` is what it may
+    // earn while away, on top of the usual.
+    void leave(Purse& purse, double keep, double extra_savings, Time now);
 
     void charge(Purse& purse, double cost, Time now);
     void limit_debt(Purse& competitor, double debt);

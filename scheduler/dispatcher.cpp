@@ -15,6 +15,13 @@ constexpr int kVisitSlices = 3;
 // Long blocks go on draining after their turns, and no new turn starts beside this many holders.
 constexpr std::size_t kMaxHolders = 8;
 
+// A turn of short commands, with what was in flight at its end, makes no more debt than this.
+constexpr double kDeepDebtSlices = 3;
+
+// A holder that seems queued for this many times Params::overrun may be running an endless command of its
+// own.
+constexpr int kQueueOverruns = 8;
+
 // A Standing holder may queue any amount of work, so it must have been alone for longer than a
 // neighbour pauses between frames.
 constexpr Duration kAloneFor = std::chrono::milliseconds(100);
@@ -106,7 +113,37 @@ void Dispatcher::check_holder(Domain& holder) {
     }
 }
 
+// A domain that is granted a lease beside a stalled holder may get its own long command in first, at
+// every turn. So it must not be deep in debt and ahead of that holder, or keep it from its reservation.
+bool Dispatcher::must_wait_for_stall(const Domain& next) const {
+    return std::ranges::any_of(books_.holders(), [&](const Domain* holder) {
+        if (!holder->stalled()) {
+            return false;
+        }
+        const bool deep_in_debt =
+            books_.pool().credit(next.purse, books_.now()) < -kDeepDebtSlices * books_.slice();
+        return holder->reserve.level > books_.slice() ||
+               (deep_in_debt && next.purse.spent > holder->purse.spent);
+    });
+}
+
+// Under the hold meter, until when nobody joins a holder that is queued behind an overrun. The commands of
+// a third could run between its own, and be charged to it.
+std::optional<Time> Dispatcher::queue_closed_until() const {
+    if (books_.running() == books_.holders().size()) {
+        return std::nullopt;
+    }
+    const Time until = books_.holders().back()->granted_at + kQueueOverruns * books_.params().overrun;
+    return books_.now() < until ? std::optional(until) : std::nullopt;
+}
+
 void Dispatcher::fill() {
+    for (const auto until : {books_.kept_free_until(), queue_closed_until()}) {
+        if (until) {
+            wake_by(*until);
+            return;
+        }
+    }
     while (books_.line().anyone_waiting()) {
         const Occupancy count = occupancy();
         if (count.total() > 0 && !books_.params().overlap) {
@@ -114,6 +151,10 @@ void Dispatcher::fill() {
         }
         Domain& next = *books_.first_in_line();
         const Claim claim = books_.rank_of(next, books_.params().tslice).claim;
+        if (claim != Claim::Reserved && must_wait_for_stall(next)) {
+            wake_by(books_.now() + books_.params().tslice);
+            return;
+        }
         const bool may_join =
             claim == Claim::Reserved || (claim == Claim::InCredit && !count.reservation_short);
         if (count.total() == 0 || (may_join && count.turns < width() && count.total() < kMaxHolders)) {

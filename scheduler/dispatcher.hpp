@@ -32,6 +32,8 @@ private:
     [[nodiscard]] Occupancy occupancy() const;
     [[nodiscard]] std::size_t width() const;
     [[nodiscard]] std::optional<Time> standing_from(const Domain& holder) const;
+    [[nodiscard]] bool must_wait_for_stall(const Domain& next) const;
+    [[nodiscard]] std::optional<Time> queue_closed_until() const;
 
     void check_holder(Domain& holder);
     void fill();

@@ -96,7 +96,8 @@ struct Domain {
     Time granted_at{};
     Time turn_ends{};
     Time revoked_at{};
-    bool overtaken = false;  // a lease that began after its own has ended
+    bool overtaken = false;  // a lease that began after its revoke has ended
+    bool unblocked = false;  // it was revoked behind another's overrun, which has ended
 
     Lease lease = Lease::None;
     Lease announced = Lease::None;
@@ -115,6 +116,8 @@ struct Domain {
 
     [[nodiscard]] bool wants() const { return phase == Phase::Throttled || phase == Phase::Waiting; }
     [[nodiscard]] bool holds() const { return phase >= Phase::Holding; }
+    // It may be keeping the whole device, or be queued behind one that is.
+    [[nodiscard]] bool stalled() const { return phase == Phase::Overdue && !overtaken; }
 };
 
 }  // namespace vmcg::sched

@@ -163,7 +163,7 @@ public:
     Account account(Time now, DomainId id);
     Ledger ledger(Time now);
     // When the domain's lease was revoked, if it has not yielded since. For one that has been stuck
-    // behind another's overrun under the hold meter, when that ended.
+    // behind another's overrun, when that ended.
     [[nodiscard]] std::optional<Time> revoked_at(DomainId id) const;
     [[nodiscard]] const Params& params() const;
 

@@ -45,6 +45,8 @@ public:
     }
 
     Rig rig;
+    // One new workload in four then has draws that last longer than Params::overrun.
+    bool long_draws = false;
     std::map<GuestId, Guest> guests;  // those that are attached
 
 private:
@@ -71,6 +73,9 @@ private:
     }
 
     Workload workload() {
+        if (long_draws && between(0, 3) == 0) {
+            return busy(spread(300ms, 1s));
+        }
         const Duration draw = spread(300us, 20ms);
         switch (all_busy_ ? between(0, 1) : between(0, 5)) {
             case 0:

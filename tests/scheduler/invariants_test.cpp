@@ -50,16 +50,22 @@ private:
 
 class Invariants : public testing::TestWithParam<Device> {
 protected:
-    // `worst` plays a history, and returns the greatest value that it saw.
-    static void expect_at_most(double bound, bool all_busy, const std::function<double(Churn&)>& worst) {
+    // `worst` plays a history, and returns the greatest value that it saw. Each seed is played once for each
+    // of `long_draws`, since they make a turn, and any bound in turns, far longer.
+    static void expect_at_most(double bound, bool all_busy, const std::function<double(Churn&)>& worst,
+                               std::initializer_list<bool> long_draws = {false, true}) {
         const char* asked = std::getenv("VMCG_TEST_SEEDS");
         const std::uint64_t seeds = asked != nullptr ? std::stoul(asked) : 30;
         for (std::uint64_t seed = 1; seed <= seeds; ++seed) {
-            SCOPED_TRACE(testing::Message() << "seed " << seed);
-            Churn churn(GetParam(), seed, all_busy);
-            double seen = 0;
-            ASSERT_NO_THROW(seen = worst(churn));
-            ASSERT_LE(seen, bound);
+            for (const bool with_long_draws : long_draws) {
+                SCOPED_TRACE(testing::Message()
+                             << "seed " << seed << (with_long_draws ? ", long draws" : ""));
+                Churn churn(GetParam(), seed, all_busy);
+                churn.long_draws = with_long_draws;
+                double seen = 0;
+                ASSERT_NO_THROW(seen = worst(churn));
+                ASSERT_LE(seen, bound);
+            }
         }
     }
 };
@@ -181,16 +187,24 @@ TEST_P(Invariants, NobodyStarves) {
 
 // Whatever came before, no error is left to build up.
 TEST_P(Invariants, SharesSettleOnTheEntitlements) {
-    // Handovers take about 1% of the device at the shortest slice.
-    expect_at_most(0.015, true, [](Churn& churn) {
+    const auto error = [](Churn& churn) {
         churn.play(kChanges / 2, [] {});
-        const std::vector<double> shares = churn.rig.run(60s);
-        double error = 0;
-        for (const auto& [id, guest] : churn.guests) {
-            error = std::max(error, std::abs(shares[id] - guest.entitlement));
+        if (churn.long_draws) {
+            churn.rig.run(60s);
         }
-        return error;
-    });
+        const std::vector<double> shares = churn.rig.run(churn.long_draws ? 200s : 60s);
+        double most = 0;
+        for (const auto& [id, guest] : churn.guests) {
+            most = std::max(most, std::abs(shares[id] - guest.entitlement));
+        }
+        return most;
+    };
+    // Handovers take about 1% of the device at the shortest slice.
+    expect_at_most(0.015, true, error, {false});
+    // A device that interleaves gives an Overdue command an equal part, whatever its domain is entitled to.
+    if (GetParam() != Device::Software) {
+        expect_at_most(0.03, true, error, {true});
+    }
 }
 
 }  // namespace

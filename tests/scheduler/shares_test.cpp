@@ -3,6 +3,7 @@
 
 #include <array>
 #include <numeric>
+#include <tuple>
 
 #include "scheduler/sim/models.hpp"
 #include "tests/scheduler/rig.hpp"
@@ -309,6 +310,81 @@ TEST_P(Shares, ACommandThatOverrunsBadlyIsRepaid) {
             for (const double share : shares) {
                 EXPECT_NEAR(share, 1.0 / (others + 1), 0.03) << command.count() << " of " << shares[hog];
             }
+        }
+    }
+}
+
+TEST_P(Shares, SeveralDomainsThatOverrunBadlyStarveNobody) {
+    for (const Duration command : {300ms, 600ms, 1000ms}) {
+        for (const int others : {1, 2}) {
+            Rig mix(GetParam());
+            for (int i = 0; i < others; ++i) {
+                mix.add({}, busy());
+            }
+            mix.add({}, busy(command));
+            mix.add({}, busy(command));
+            for (const double share : mix.run(120s)) {
+                EXPECT_NEAR(share, 1.0 / (others + 2), 0.02) << command.count();
+            }
+        }
+    }
+}
+
+TEST_P(Shares, DomainsThatAllOverrunBadlyKeepTheirWeights) {
+    rig.add({256}, busy(600ms));
+    rig.add({768}, busy(600ms));
+    EXPECT_NEAR(rig.run(120s)[0], 0.25, 0.02);
+}
+
+TEST_P(Shares, TinySynchronousBlocksHoldTheirOwnBesideBadOverruns) {
+    for (const Duration command : {300ms, 1000ms}) {
+        for (const auto& [own, other] : {std::pair<Share, Share>{}, {{1, 0, 50}, {sched::kMaxWeight}}}) {
+            Rig pair(GetParam());
+            pair.add(own, synchronous());
+            pair.add(other, busy(command));
+            EXPECT_GE(pair.run(60s)[0], 0.47 * alone(synchronous()))
+                << command.count() << ", " << own.reserve;
+        }
+    }
+}
+
+TEST_P(Shares, ReservationsAndCapsAreMadeUpAfterBadOverruns) {
+    const std::vector<std::tuple<Share, Share, double>> cases{{{1, 0, 50}, {sched::kMaxWeight}, 0.5},
+                                                              {{1, 0, 90}, {sched::kMaxWeight}, 0.9},
+                                                              {{1, 30, 30}, {sched::kMaxWeight}, 0.3},
+                                                              {{4096, 70}, {}, 0.7}};
+    for (const auto& [own, other, expected] : cases) {
+        Rig pair(GetParam());
+        pair.add(own, busy());
+        pair.add(other, busy(1s));
+        EXPECT_NEAR(pair.run(120s)[0], expected, 0.015);
+    }
+}
+
+TEST(HoldMeter, TwoEndlessCommandsHoldUpTheOthersOnlyForAWhile) {
+    Rig rig(Device::Hold, {.quantum = 1ms});
+    rig.add({}, busy(60s));
+    rig.add({}, busy(60s));
+    const GuestId other = rig.add({}, busy());
+    rig.run(3s);
+    EXPECT_GE(rig.run(10s)[other], 0.25);
+}
+
+TEST_P(Shares, ADomainQueuedBehindAHungOneGetsItsTimeToYieldAfresh) {
+    for (const bool hung_first : {true, false}) {
+        Rig pair(GetParam() == Device::Hold ? Device::Hold : Device::Overlap);
+        const GuestId first = pair.add({}, busy());
+        const GuestId second = pair.add({}, busy());
+        const GuestId hung = hung_first ? first : second;
+        const GuestId victim = hung_first ? second : first;
+        pair.add({}, busy());
+        pair.run(1s);
+        pair.sim.set_workload(hung, busy(60s));
+        pair.run(30s);
+        pair.remove(hung);
+        for (const GuestId id : {victim, GuestId{2}}) {
+            const Time now = pair.sim.now();
+            EXPECT_EQ(pair.vmcg.scheduler.revoked_at(pair.sim.domain(id)).value_or(now), now);
         }
     }
 }
