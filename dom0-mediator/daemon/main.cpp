@@ -75,6 +75,7 @@ void prepare_process() {
     sigaddset(&stop, SIGTERM);
     sigprocmask(SIG_BLOCK, &stop, nullptr);
     std::signal(SIGPIPE, SIG_IGN);
+    std::signal(SIGXFSZ, SIG_IGN);
     std::signal(SIGCHLD, SIG_DFL);
     set_thread_prompt(true);
     // A domain takes about a dozen descriptors.
