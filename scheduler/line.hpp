@@ -1,7 +1,6 @@
 // The domains that want a lease, in the order in which they get one. Operations are O(log n).
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <optional>
 
@@ -21,7 +20,9 @@ struct Rank {
     Claim claim = Claim::Ahead;
     double key = 0;
 
-    auto operator<=>(const Rank&) const = default;
+    bool operator<=(const Rank& other) const {
+        return claim != other.claim ? claim < other.claim : key <= other.key;
+    }
 };
 
 // `par` is CreditPool::par(), and `request` the device time that the domain would go on to use.

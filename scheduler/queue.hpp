@@ -63,7 +63,7 @@ private:
 
     // Without a branch, since which child goes first cannot be predicted.
     static bool before(const Entry& a, const Entry& b) {
-        return (a.key < b.key) | ((a.key == b.key) & (a.id < b.id));
+        return (int{a.key < b.key} | (int{a.key == b.key} & int{a.id < b.id})) != 0;
     }
 
     void put(std::size_t place, const Entry& entry) {

@@ -371,8 +371,11 @@ TEST(HoldMeter, TwoEndlessCommandsHoldUpTheOthersOnlyForAWhile) {
 }
 
 TEST_P(Shares, ADomainQueuedBehindAHungOneGetsItsTimeToYieldAfresh) {
+    if (GetParam() == Device::Software) {
+        return;  // nothing queues there
+    }
     for (const bool hung_first : {true, false}) {
-        Rig pair(GetParam() == Device::Hold ? Device::Hold : Device::Overlap);
+        Rig pair(GetParam());
         const GuestId first = pair.add({}, busy());
         const GuestId second = pair.add({}, busy());
         const GuestId hung = hung_first ? first : second;
