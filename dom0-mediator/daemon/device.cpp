@@ -230,6 +230,7 @@ void Device::apply(const sched::Decision& decision, Nanos now) {
         ++tenant.generation;
         tenant.process->set_stopped(false);
     }
+    tenant.metered_at_decision = tenant.metered;
     WorkerPage& page = tenant.process->page();
     page.tslice_ns = params().tslice.count();
     page.lease = LeaseWord{tenant.generation, static_cast<uint32_t>(decision.lease)};
@@ -269,6 +270,9 @@ void Device::end_hurry(Nanos now) {
 
 void Device::patrol() {
     const Nanos now = catch_up();
+    // Domains that queue behind a hang are overdue too. The one that has used the most since its turn
+    // goes first, and the clocks of the others start again when it has gone.
+    Tenant* culprit = nullptr;
     for (auto& [id, seat] : seats_) {
         if (!seat.tenant) {
             continue;
@@ -284,9 +288,14 @@ void Device::patrol() {
             tenant.process->set_stopped(true);
             scheduler_.want(now, id);
         }
-        if (now - scheduler_.revoked_at(id).value_or(now) > options_.hang_timeout) {
-            tenant.hung(options_.hang_timeout);
+        const auto revoked_at = scheduler_.revoked_at(id);
+        if (revoked_at && now - *revoked_at > options_.hang_timeout &&
+            (culprit == nullptr || tenant.overrun() > culprit->overrun())) {
+            culprit = &tenant;
         }
+    }
+    if (culprit != nullptr) {
+        culprit->hung(options_.hang_timeout);
     }
     decide(now);
     trace_.flush();

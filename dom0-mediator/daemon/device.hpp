@@ -67,7 +67,11 @@ private:
         uint32_t generation = 0;
         Nanos metered{0};
         Nanos off_lease{0};  // since its last lease
+        Nanos metered_at_decision{0};
         std::array<Usage::Engine, engine_names.size()> counted{};
+
+        // What it has used since its lease was revoked.
+        Nanos overrun() const { return metered - metered_at_decision; }
     };
     struct Seat {
         Usage usage;
