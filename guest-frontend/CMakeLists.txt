@@ -1,6 +1,6 @@
 pkg_check_modules(LIBDRM REQUIRED libdrm)
 
-add_library(vmcg_guest_core STATIC core/queue.c core/render.c core/stream.c)
+add_library(vmcg_guest_core STATIC core/compute.c core/queue.c core/render.c core/stream.c)
 
 # For libraries that are loaded into other people's programs, which may bring another C++ library or fmt.
 add_library(vmcg_local_connection STATIC local/connection.cpp ../common/fd.cpp ../common/unix_socket.cpp)
@@ -15,3 +15,5 @@ target_link_options(vmcg-local PRIVATE LINKER:-z,defs LINKER:--version-script,${
 set_target_properties(vmcg-local PROPERTIES C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${VMCG_PRIVATE_DIR})
 install(TARGETS vmcg-local DESTINATION ${VMCG_PRIVATE_DIR})
+
+add_subdirectory(opencl)

@@ -2,8 +2,8 @@
 /*
  * The V-Channel: the memory that one domain shares with its worker.
  *
- * This header, ring.h, render.h and one transport's header (xenbus.h or local.h) are the whole
- * protocol. Fields are little-endian. Reserved fields are written as zero.
+ * This header, ring.h, render.h, compute.h and one transport's header (xenbus.h or local.h) are the
+ * whole protocol. Fields are little-endian. Reserved fields are written as zero.
  *
  *   0                         struct vmcg_channel: the status and one ring per queue
  *   VMCG_CONTROL_BYTES        the data window, of the size that the backend offered
@@ -56,10 +56,11 @@
 
 /* Feature bit q says that queue q is served. Bits 4 to 31 are not assigned. */
 #define VMCG_FEATURE_RENDER (1U << VMCG_QUEUE_RENDER)
-#define VMCG_FEATURES VMCG_FEATURE_RENDER
+#define VMCG_FEATURE_COMPUTE (1U << VMCG_QUEUE_COMPUTE)
+#define VMCG_FEATURES (VMCG_FEATURE_RENDER | VMCG_FEATURE_COMPUTE)
 
 #define VMCG_QUEUE_RENDER 0
-#define VMCG_QUEUE_COMPUTE 1 /* reserved */
+#define VMCG_QUEUE_COMPUTE 1
 #define VMCG_QUEUE_VIDEO 2   /* reserved */
 #define VMCG_QUEUE_SCREENS 3 /* reserved */
 #define VMCG_QUEUES 4

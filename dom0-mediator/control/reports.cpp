@@ -14,6 +14,7 @@ Json report_device(Device& device) {
                                                      : hardware.software() ? "software"
                                                                            : "hardware";
     }
+    engines["compute"] = device.compute_kind();
     const sched::Ledger ledger = device.ledger();
     Json report{{"name", device.name()},
                 {"path", hardware.software() ? "software" : hardware.path},

@@ -166,7 +166,12 @@ void Device::read_meter(DomainId id, Nanos now, bool thorough) {
                 spdlog::info("{}: its driver has usage counters, so the meter is now fdinfo", name_);
             }
         }
-        const Nanos used = std::max(*total - tenant.metered, Nanos(0));
+        // An OpenCL driver opens the GPU for itself, so the node's counters miss its work. The time for
+        // which it had any in flight stands in.
+        const uint64_t computing =
+            tenant.process->page().engines[VMCG_QUEUE_COMPUTE].busy_ns & (UINT64_MAX >> 4);
+        const Nanos unseen(hardware_.software() ? 0 : computing);
+        const Nanos used = std::max(*total + unseen - tenant.metered, Nanos(0));
         tenant.metered += used;
         seat.usage.time += used;
         tenant.off_lease = holders_.contains(id) ? Nanos(0) : tenant.off_lease + used;

@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "dom0-mediator/daemon/compute_probe.hpp"
 #include "dom0-mediator/daemon/worker_process.hpp"
 #include "scheduler/scheduler.hpp"
 
@@ -40,6 +41,7 @@ public:
     bool metered() const { return !options_.hold_meter; }
     // cpu, fdinfo or hold.
     std::string_view meter_name() const;
+    std::string_view compute_kind() { return compute_probe_.kind(hardware_); }
     const sched::Params& params() const { return scheduler_.params(); }
     size_t domain_count() const { return seats_.size(); }
 
@@ -107,6 +109,7 @@ private:
     std::optional<Hurried> hurried_;
     Nanos hurries_repaid_at_{0};
     std::vector<sched::DomainId> paused_;
+    ComputeProbe compute_probe_;
     Timer deadline_;
     Timer patrol_;
 };

@@ -24,11 +24,12 @@ const RateLimit report_limit(2000, 50us);
 const RateLimit log_read_limit(64, 2ms);
 constexpr size_t max_line_bytes = 1000;
 
-// A worker that its owner has let go of. Its meter stays until it is gone, as a cgroup must.
+// A worker that its owner has let go of. Its meter and its folder stay until it is gone.
 struct Dying {
     pid_t pid;
     Fd pidfd;
     std::unique_ptr<Meter> meter;
+    std::unique_ptr<ScratchFolder> scratch;
     std::optional<Watch> watch;
 };
 
@@ -42,7 +43,7 @@ void reap(std::list<Dying>::iterator worker) {
     dying().erase(worker);
 }
 
-std::vector<std::string> environment(const Hardware& hardware) {
+std::vector<std::string> environment(const Hardware& hardware, const std::string& scratch) {
     // The shader cache would be shared with other domains.
     std::vector<std::string> variables{"PATH=/usr/bin:/bin", "MESA_SHADER_CACHE_DISABLE=true"};
     if (hardware.software()) {
@@ -50,9 +51,15 @@ std::vector<std::string> environment(const Hardware& hardware) {
     } else {
         // Otherwise amdgpu hands out video memory with its last user's contents.
         variables.emplace_back("radeonsi_zerovram=true");
+        variables.push_back("VMCG_RENDER_NODE=" + hardware.path);
+    }
+    if (!scratch.empty()) {
+        variables.insert(variables.end(),
+                         {"TMPDIR=" + scratch, "HOME=" + scratch, "XDG_CACHE_HOME=" + scratch});
     }
     // Only those with which an operator chooses the host's drivers.
-    for (const char* name : {"LD_LIBRARY_PATH", "LIBGL_DRIVERS_PATH", "__EGL_VENDOR_LIBRARY_FILENAMES"}) {
+    for (const char* name : {"LD_LIBRARY_PATH", "LIBGL_DRIVERS_PATH", "__EGL_VENDOR_LIBRARY_FILENAMES",
+                             "OCL_ICD_VENDORS", "RUSTICL_ENABLE"}) {
         if (const char* value = std::getenv(name)) {
             variables.push_back(fmt::format("{}={}", name, value));
         }
@@ -143,6 +150,7 @@ Result<std::unique_ptr<WorkerProcess>> WorkerProcess::start(const Channel& chann
     page.port = channel.port.value_or(0);
     page.has_render_node = node_fd >= 0;
     page.has_cgroup = cgroup_procs >= 0;
+    page.only_probes = !channel.memory;
     const auto pid = spawn({{STDOUT_FILENO, log_writer.get()},
                             {STDERR_FILENO, log_writer.get()},
                             {page_fd, page_memory->get()},
@@ -151,7 +159,7 @@ Result<std::unique_ptr<WorkerProcess>> WorkerProcess::start(const Channel& chann
                             {channel_doorbell_fd, channel.doorbell.get()},
                             {render_node_fd, node_fd},
                             {cgroup_procs_fd, cgroup_procs}},
-                           environment(hardware));
+                           environment(hardware, worker->scratch_->path()));
     if (!pid) {
         return pid.error();
     }
@@ -192,6 +200,7 @@ WorkerProcess::~WorkerProcess() {
         worker->pid = pid_;
         worker->pidfd = std::move(pidfd_);
         worker->meter = std::move(meter_);
+        worker->scratch = std::move(scratch_);
         worker->watch.emplace(worker->pidfd.get(), [worker] { reap(worker); });
     }
 }

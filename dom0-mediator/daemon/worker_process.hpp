@@ -9,6 +9,7 @@
 #include "dom0-mediator/daemon/event_loop.hpp"
 #include "dom0-mediator/daemon/hardware.hpp"
 #include "dom0-mediator/daemon/rasterisers.hpp"
+#include "dom0-mediator/daemon/scratch_folder.hpp"
 #include "dom0-mediator/meters/meter.hpp"
 #include "dom0-mediator/transport/transport.hpp"
 #include "dom0-mediator/worker/worker_page.hpp"
@@ -24,7 +25,7 @@ public:
         std::function<void(std::string_view how)> exited;
     };
 
-    // Without `metered`, the worker has no meter.
+    // Without `metered`, the worker has no meter. With an empty channel, it only probes.
     static Result<std::unique_ptr<WorkerProcess>> start(const Channel& channel, uint32_t window_bytes,
                                                         const Hardware& hardware, bool metered,
                                                         Events events);
@@ -55,6 +56,7 @@ private:
     std::optional<Rasterisers> rasterisers_;
     Mapping page_;
     std::unique_ptr<Meter> meter_;
+    std::unique_ptr<ScratchFolder> scratch_ = std::make_unique<ScratchFolder>();
     Fd pidfd_;
     Fd bell_;
     Fd log_;

@@ -1,12 +1,16 @@
 // vmcg-worker: serves one domain's V-Channel. Only vmcgd starts it, and the guest may come to control it.
 #include <grp.h>
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
 #include <csignal>
 #include <cstdio>
 #include <thread>
 
 #include "common/prompt_thread.hpp"
+#include "dom0-mediator/engines/compute/compute_engine.hpp"
 #include "dom0-mediator/engines/render/render_engine.hpp"
 #include "dom0-mediator/worker/port.hpp"
 
@@ -14,22 +18,40 @@ namespace vmcg {
 namespace {
 
 // In the order of their queues. Each has a thread, and returns only by an exception.
-constexpr std::array engines{serve_render};
+constexpr std::array engines{serve_render, serve_compute};
 
 // Above what user databases and container managers hand out. Adding the pid makes each worker's unique.
 constexpr uid_t first_worker_uid = 0x70000000;
+constexpr uid_t nobody = 65534;
 
-Result<> give_up_privileges() {
+// Where it can, it puts a file system of bounded size there, which only this worker sees and which goes
+// with it. Only the compute engine needs the folder, so failing here is no reason to stop.
+void take_scratch_folder(uid_t id) {
+    const char* folder = std::getenv("TMPDIR");
+    if (folder == nullptr || chown(folder, id, id) != 0) {
+        return;
+    }
+    if (unshare(CLONE_NEWNS) == 0 && mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) == 0) {
+        mount("vmcg", folder, "tmpfs", MS_NOSUID | MS_NODEV,
+              fmt::format("size=1g,nr_inodes=256k,mode=700,uid={0},gid={0}", id).c_str());
+    }
+}
+
+// OpenCL drivers open the device by its name, for which the worker needs the node's group.
+bool become(uid_t id, const WorkerPage& page) {
+    struct stat node {};
+    const bool has_group = page.has_render_node && fstat(render_node_fd, &node) == 0 && node.st_gid != 0;
+    take_scratch_folder(id);
+    // A user namespace may forbid setgroups(), and then has no groups worth dropping.
+    return (setgroups(has_group ? 1 : 0, &node.st_gid) == 0 || id == nobody) && setresgid(id, id, id) == 0 &&
+           setresuid(id, id, id) == 0;
+}
+
+Result<> give_up_privileges(const WorkerPage& page) {
     const pid_t mediator = getppid();
-    if (geteuid() == 0) {
-        const uid_t id = first_worker_uid + getpid();
-        if (setgroups(0, nullptr) != 0 || setresgid(id, id, id) != 0 || setresuid(id, id, id) != 0) {
-            // A container with few uids mapped has none to spare, and nobody is the least there.
-            constexpr uid_t nobody = 65534;
-            if (setresgid(nobody, nobody, nobody) != 0 || setresuid(nobody, nobody, nobody) != 0) {
-                return fail_errno("cannot give up root");
-            }
-        }
+    // A container with few uids mapped has none to spare, and nobody is the least there.
+    if (geteuid() == 0 && !become(first_worker_uid + getpid(), page) && !become(nobody, page)) {
+        return fail_errno("cannot give up root");
     }
     // Changing uid clears the parent-death signal, so it is set afterwards.
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || prctl(PR_SET_DUMPABLE, 0) != 0 ||
@@ -68,6 +90,10 @@ Result<> give_up_privileges() {
 }
 
 [[noreturn]] void serve(WorkerPage& page) {
+    if (page.only_probes) {
+        must(give_up_privileges(page));
+        leave(page, compute_device_kind());
+    }
     if (page.has_cgroup && write(Fd(cgroup_procs_fd).get(), "0", 1) != 1) {
         leave(page, fail_errno("cannot join the worker's cgroup").message);
     }
@@ -78,7 +104,7 @@ Result<> give_up_privileges() {
     vmcg_channel& channel = *memory.as<vmcg_channel>();
     const auto doorbell = must(page.port != 0 ? xen_doorbell(Fd(channel_doorbell_fd), page.port)
                                               : local_doorbell(Fd(channel_doorbell_fd), channel));
-    must(give_up_privileges());
+    must(give_up_privileges(page));
     set_thread_prompt(false);  // The drivers' threads must not inherit that from the mediator.
 
     Worker worker{page,          channel,

@@ -66,6 +66,7 @@ struct WorkerPage {
     uint32_t port;  // of the event channel; 0, which Xen never gives out, for the local transport
     bool has_render_node;
     bool has_cgroup;
+    bool only_probes;  // It has no channel, and its last words are compute_device_kind().
 
     // Written by the mediator.
     alignas(64) std::atomic<LeaseWord> lease;

@@ -2,6 +2,15 @@
 #include "queue.h"
 
 #define WINDOW_ALIGN 64U
+/* More would not speed a copy up, and would fall out of the caches. */
+#define COMPUTE_MAX_BYTES (2U << 20)
+
+__u32 vmcg_window_base(unsigned int number, __u32 window_bytes)
+{
+	const __u32 part = vmcg_min(window_bytes / 4, COMPUTE_MAX_BYTES) & ~(VMCG_PAGE_BYTES - 1);
+
+	return number == VMCG_QUEUE_COMPUTE ? window_bytes - part : 0;
+}
 
 void vmcg_producer_init(struct vmcg_producer *producer)
 {
@@ -53,7 +62,7 @@ bool vmcg_queue_arm(struct vmcg_queue *queue, struct vmcg_index *index, __u32 se
 	       vmcg_index_arm(index, seq);
 }
 
-static int wait_executed(struct vmcg_queue *queue, __u32 seq)
+int vmcg_queue_wait_executed(struct vmcg_queue *queue, __u32 seq)
 {
 	int err = queue->ops->wait(queue, &queue->ring->executed, seq);
 
@@ -64,6 +73,23 @@ static int wait_executed(struct vmcg_queue *queue, __u32 seq)
 	    vmcg_queue_newest(queue) - seq)
 		vmcg_queue_set_lost(queue);
 	return vmcg_queue_lost(queue) ? -ENODEV : 0;
+}
+
+__u32 vmcg_queue_size(const struct vmcg_queue *queue)
+{
+	return queue->size - queue->producer->ceded;
+}
+
+int vmcg_queue_cede(struct vmcg_queue *queue, __u32 offset)
+{
+	int err;
+
+	if (queue->base + vmcg_queue_size(queue) <= offset)
+		return 0;
+	err = vmcg_queue_wait_executed(queue, queue->producer->produced);
+	if (!err)
+		queue->producer->ceded = queue->base + queue->size - offset;
+	return err;
 }
 
 /*
@@ -84,7 +110,7 @@ static bool find_room(const struct vmcg_queue *queue, __u32 executed, __u32 byte
 		*at = producer->head;
 		return bytes < tail - producer->head;
 	}
-	if (bytes <= queue->size - producer->head) {
+	if (bytes <= vmcg_queue_size(queue) - producer->head) {
 		*at = producer->head;
 		return true;
 	}
@@ -98,7 +124,7 @@ static __u32 aligned(__u32 bytes)
 
 int vmcg_queue_reserve(struct vmcg_queue *queue, __u32 bytes, __u32 *offset)
 {
-	if (bytes > queue->size)
+	if (bytes > vmcg_queue_size(queue))
 		return -E2BIG;
 	for (;;) {
 		__u32 executed = vmcg_index_read(&queue->ring->executed);
@@ -114,7 +140,7 @@ int vmcg_queue_reserve(struct vmcg_queue *queue, __u32 bytes, __u32 *offset)
 			return 0;
 		}
 		/* One wake-up for a quarter of the backlog, not one for each request. */
-		err = wait_executed(queue, executed + 1 + waiting / 4);
+		err = vmcg_queue_wait_executed(queue, executed + 1 + waiting / 4);
 		if (err)
 			return err;
 	}
@@ -148,7 +174,7 @@ int vmcg_queue_finish(struct vmcg_queue *queue, __u32 *value)
 {
 	__u32 seq = queue->producer->produced;
 	const struct vmcg_completion *done = &queue->ring->completions[(seq - 1) % VMCG_RING_SLOTS];
-	int err = wait_executed(queue, seq);
+	int err = vmcg_queue_wait_executed(queue, seq);
 
 	if (err)
 		return err;

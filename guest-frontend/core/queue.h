@@ -11,13 +11,14 @@
 #include "common/protocol/ring.h"
 #include "port.h"
 
-/* The least part of the window that a queue works with, and the least that a block can fill. */
+/* The least part of the window that render works with, and the least that a block can fill. */
 #define VMCG_QUEUE_MIN_BYTES (512U << 10)
 
 /* What the producers of a queue have in common. It holds no pointer, so processes can share it. */
 struct vmcg_producer {
 	__u32 produced;
-	__u32 head;		       /* the end of the newest request's bytes */
+	__u32 ceded; /* bytes at the end of the queue's part, which are another queue's now */
+	__u32 head;  /* the end of the newest request's bytes */
 	__u32 starts[VMCG_RING_SLOTS]; /* the start of each request's bytes */
 };
 
@@ -46,6 +47,12 @@ struct vmcg_queue {
 	void *owner; /* for the use of `ops` */
 };
 
+/*
+ * Render's part of the window is all of it, and compute's is the end. Render cedes that when compute
+ * is first used, so a guest that only draws loses nothing.
+ */
+__u32 vmcg_window_base(unsigned int number, __u32 window_bytes);
+
 void vmcg_producer_init(struct vmcg_producer *producer);
 /* The window follows `channel` in memory. `base` is a multiple of the page size. */
 void vmcg_queue_init(struct vmcg_queue *queue, const struct vmcg_queue_ops *ops,
@@ -62,6 +69,12 @@ bool vmcg_queue_pending(const struct vmcg_queue *queue, const struct vmcg_index 
 /* True if `seq` is not pending or the channel is lost. Otherwise a notification will come. */
 bool vmcg_queue_arm(struct vmcg_queue *queue, struct vmcg_index *index, __u32 seq);
 
+/* Locked. How much of its part of the window the queue may use. */
+__u32 vmcg_queue_size(const struct vmcg_queue *queue);
+/* Locked. Stops using the window from `offset` on, for good. */
+int vmcg_queue_cede(struct vmcg_queue *queue, __u32 offset);
+/* Locked. */
+int vmcg_queue_wait_executed(struct vmcg_queue *queue, __u32 seq);
 /* Locked. Waits for a slot and `bytes` of the window, whose place it returns in `offset`. */
 int vmcg_queue_reserve(struct vmcg_queue *queue, __u32 bytes, __u32 *offset);
 /* Locked. Posts a request that uses the first `bytes` of what was just reserved at `offset`. */

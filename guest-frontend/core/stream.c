@@ -61,7 +61,8 @@ static struct block block_for(struct vmcg_render *render, struct vmcg_client *cl
 	struct block block = {.render = render, .client = client};
 
 	/* Several fit in the window, so the host works on one while we fill the next. */
-	block.capacity = vmcg_min(render->queue.size / 8, BLOCK_MAX_BYTES) & ~(DATA_ALIGN - 1);
+	block.capacity =
+		vmcg_min(vmcg_queue_size(&render->queue) / 8, BLOCK_MAX_BYTES) & ~(DATA_ALIGN - 1);
 	if (block.capacity < VMCG_QUEUE_MIN_BYTES)
 		block.capacity = VMCG_QUEUE_MIN_BYTES;
 	return block;

@@ -20,6 +20,7 @@ modules: sources
 
 install: modules
 	$(MAKE) $(KBUILD) modules_install
+	install -D -m 644 -t "$(INSTALL_MOD_PATH)/etc/udev/rules.d" 60-vmcg.rules
 
 clean: sources
 	$(MAKE) $(KBUILD) clean
@@ -30,5 +31,5 @@ sources:
 		echo "vmcg: no kernel headers in $(KDIR). Install linux-headers-$$(uname -r), or set KDIR." >&2; \
 		exit 1; }
 	@mkdir -p "$(OBJECTS)"
-	@cp -rsf "$(CURDIR)"/Kbuild "$(CURDIR)"/*.[ch] "$(CURDIR)/render" "$(ROOT)/guest-frontend/core" \
-		"$(OBJECTS)"
+	@cp -rsf "$(CURDIR)"/Kbuild "$(CURDIR)"/*.[ch] "$(CURDIR)/render" "$(CURDIR)/compute" \
+		"$(ROOT)/guest-frontend/core" "$(OBJECTS)"

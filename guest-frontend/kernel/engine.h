@@ -26,5 +26,6 @@ struct vmcg_engine {
 extern const struct vmcg_engine *const vmcg_engines[VMCG_QUEUES];
 
 extern const struct vmcg_engine vmcg_render_engine;
+extern const struct vmcg_engine vmcg_compute_engine;
 
 #endif

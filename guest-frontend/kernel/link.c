@@ -107,23 +107,19 @@ static void link_watchdog(struct work_struct *work)
 
 static int init_lanes(struct vmcg_link *link, u32 features, u32 window_bytes)
 {
-	const u32 part = round_down(window_bytes / hweight32(features), VMCG_PAGE_BYTES);
 	unsigned int number;
-	u32 base = 0;
 
-	if (part < VMCG_QUEUE_MIN_BYTES)
-		return -ERANGE;
 	vmcg_channel_init(link->grants.memory);
 	for (number = 0; number < VMCG_QUEUES; number++) {
+		const u32 base = vmcg_window_base(number, window_bytes);
 		int err;
 
 		if (!(features & BIT(number)))
 			continue;
-		vmcg_lane_init(&link->lanes[number], link, number, base, part);
+		vmcg_lane_init(&link->lanes[number], link, number, base, window_bytes - base);
 		err = vmcg_engines[number]->init_lane(&link->lanes[number]);
 		if (err)
 			return err;
-		base += part;
 	}
 	return 0;
 }

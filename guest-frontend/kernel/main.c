@@ -11,6 +11,7 @@
 
 const struct vmcg_engine *const vmcg_engines[VMCG_QUEUES] = {
 	[VMCG_QUEUE_RENDER] = &vmcg_render_engine,
+	[VMCG_QUEUE_COMPUTE] = &vmcg_compute_engine,
 };
 
 struct vmcg_frontend {

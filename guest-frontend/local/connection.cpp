@@ -106,8 +106,10 @@ QueueEnd::QueueEnd(Connection& connection, unsigned number, vmcg_queue& queue)
         .wait = [](vmcg_queue* end, vmcg_index* index,
                    __u32 seq) { return static_cast<QueueEnd*>(end->owner)->wait(*index, seq); },
     };
+    const uint32_t window_bytes = connection.joined_.window_bytes;
+    const uint32_t base = vmcg_window_base(number, window_bytes);
     vmcg_queue_init(&queue_, &ops, connection.memory_.as<vmcg_channel>(), number,
-                    &connection.shared_->queues[number].producer, 0, connection.joined_.window_bytes);
+                    &connection.shared_->queues[number].producer, base, window_bytes - base);
     queue_.owner = this;
 }
 

@@ -26,6 +26,7 @@ public:
     uint32_t first_id() const { return joined_.client << VMCG_LOCAL_ID_BITS; }
     static constexpr uint32_t id_count = 1U << VMCG_LOCAL_ID_BITS;
 
+    bool serves(unsigned queue) const { return (joined_.features >> queue & 1) != 0; }
     // Whether the mediator still has us.
     bool alive() const;
 

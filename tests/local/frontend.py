@@ -9,7 +9,7 @@ from vmcgbench.system import wait_until
 
 CONTROL_BYTES = 16 * 4096
 SLOTS = 128
-RING = 4096
+RING, RING_BYTES = 4096, 3 * 4096
 PRODUCED, EXECUTED, COMPLETIONS, REQUESTS = RING, RING + 128, RING + 3072, RING + 4096
 GET_CAPS, CONTEXT_CREATE, CONTEXT_DESTROY, RESOURCE_DESTROY, SUBMIT = 1, 2, 3, 5, 8
 FATAL_INDEX, FATAL_REQUEST, FATAL_RANGE = 1, 2, 3
@@ -21,7 +21,8 @@ class Refused(Exception):
 
 
 class Frontend:
-    def __init__(self, daemon, domain, versions=(1, 1), features=1):
+    def __init__(self, daemon, domain, versions=(1, 1), features=1, queue=0):
+        self.shift = queue * RING_BYTES
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.connect(str(daemon.socket))
         self.socket.sendall(struct.pack("<4I256s", 0x474d5601, *versions, features, domain.encode()))
@@ -57,10 +58,10 @@ class Frontend:
 
     def post(self, op, flags=0, context=0, offset=0, size=0, args=()):
         """Returns the request's place in the channel."""
-        produced = self.read(PRODUCED)
-        place = REQUESTS + produced % SLOTS * 64
+        produced = self.read(self.shift + PRODUCED)
+        place = self.shift + REQUESTS + produced % SLOTS * 64
         self.write(place, op | flags << 16, context, offset, size, *args, *[0] * (12 - len(args)))
-        self.write(PRODUCED, produced + 1)
+        self.write(self.shift + PRODUCED, produced + 1)
         self.ring()
         return place
 
@@ -70,8 +71,9 @@ class Frontend:
 
     def finish(self):
         """The status and value of the newest request, or None if the channel has ended."""
-        wait_until(lambda: self.read(EXECUTED) == self.read(PRODUCED) or self.read(0), "a completion")
-        place = COMPLETIONS + (self.read(PRODUCED) - 1) % SLOTS * 8
+        produced = self.read(self.shift + PRODUCED)
+        wait_until(lambda: self.read(self.shift + EXECUTED) == produced or self.read(0), "a completion")
+        place = self.shift + COMPLETIONS + (produced - 1) % SLOTS * 8
         return None if self.read(0) else (self.read(place), self.read(place + 4))
 
     def call(self, op, **fields):

@@ -8,7 +8,7 @@ import pytest
 from support import glload, report, run
 from vmcgbench.backends import Daemon
 from vmcgbench.guests import Group, Guest, Window, min_over_max
-from vmcgbench.loads import TINY_SYNCHRONOUS, shader_load
+from vmcgbench.loads import TINY_SYNCHRONOUS, kernel_load, shader_load
 from vmcgbench.system import built, end_group, wait_until
 
 SECONDS = 3
@@ -28,6 +28,14 @@ def test_weights_decide_and_change_live(daemon):
         after = group.measure(SECONDS)
     assert min_over_max(group.rates(before), weights) > 0.75
     assert min_over_max(group.rates(after), [2048, 512, 1024]) > 0.75
+
+
+def test_weights_decide_between_graphics_and_opencl(daemon):
+    guests = [Guest("gl", shader_load(), {"weight": 768}), Guest("cl", kernel_load(), opencl=True)]
+    with Group(daemon, guests) as group:
+        gl, both, cl = group.measure(1, "gl"), group.measure(SECONDS), group.measure(1, "cl")
+    kept = [group.rate("gl", both) / group.rate("gl", gl), group.rate("cl", both) / group.rate("cl", cl)]
+    assert min_over_max(kept, [3, 1]) > 0.6
 
 
 def test_time_alone_makes_no_debt_and_idling_no_monopoly(daemon):

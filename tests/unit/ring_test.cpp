@@ -75,6 +75,25 @@ TEST_F(Ring, OnlyASleepingBackendIsRung) {
     EXPECT_TRUE(doorbell.try_acquire());
 }
 
+TEST_F(Ring, TheEndOfTheWindowIsCededOnlyWhenItIsOutOfUse) {
+    Queue queue = back();
+    const uint32_t end = vmcg_window_base(VMCG_QUEUE_COMPUTE, VMCG_WINDOW_MIN_BYTES);
+    uint32_t offset = 0;
+    ASSERT_EQ(vmcg_queue_reserve(&front, VMCG_WINDOW_MIN_BYTES, &offset), 0) << "until then all is render's";
+    const vmcg_request request{};
+    vmcg_queue_post(&front, &request, offset, VMCG_WINDOW_MIN_BYTES);
+    const std::jthread worker([&] {
+        std::this_thread::sleep_for(20ms);
+        if (queue.complete({})) {
+            notification.release();
+        }
+    });
+    ASSERT_EQ(vmcg_queue_cede(&front, end), 0);
+    EXPECT_FALSE(vmcg_queue_pending(&front, &ring().executed, vmcg_queue_newest(&front)));
+    EXPECT_EQ(vmcg_queue_reserve(&front, end + 1, &offset), -E2BIG);
+    EXPECT_EQ(vmcg_queue_reserve(&front, VMCG_QUEUE_MIN_BYTES, &offset), 0);
+}
+
 // The two orders in which a post and a falling asleep can meet, at every index around 2^32.
 TEST_F(Ring, NoWakeUpIsLostAtAnyIndexAcrossTheWrap) {
     Queue queue = back();

@@ -8,7 +8,7 @@ HERE=$(dirname "$(realpath "$0")")
 source "$HERE/../../tools/lib/setup.sh"
 
 # Later subjects do more harm, so a failure in one spoils few others.
-subjects=(render shares attach module lost xenstore restart destroy)
+subjects=(render compute shares attach module lost xenstore restart destroy)
 (($# == 0)) || subjects=("$@")
 piglit=/usr/lib/x86_64-linux-gnu/piglit
 
@@ -38,7 +38,7 @@ finish() {
 stage_files() {
     local workload words
     mkdir -p "$1"/{piglit,native}
-    cp "$HERE"/guest/* "$BUILD/bin/vmcg-module-test" "$1"
+    cp "$HERE"/guest/* "$BUILD"/bin/vmcg-{module,opencl}-test "$1"
     {
         printf '%s\n' bin/glinfo lib/libpiglitutil{,_gl}.so.0
         while read -ra words; do

@@ -4,3 +4,4 @@ set_target_properties(vmcg-peer-socket PROPERTIES
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${VMCG_PRIVATE_DIR})
 
 add_subdirectory(glload)
+add_subdirectory(clload)

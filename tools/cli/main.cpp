@@ -1,6 +1,7 @@
 // vmcg: the operator's command line.
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <thread>
 
 #include "common/settings.hpp"
 #include "dom0-mediator/transport/xen/xl_config.hpp"
@@ -86,7 +87,7 @@ public:
             report({{"command", "list"}}, show_domains);
         });
         reporter("info", "Show the devices and the grant budget")->callback([this] {
-            report({{"command", "info"}}, show_host);
+            (json_ ? show_json : show_host)(probed_host());
         });
         add_sched_credit();
         add_credit_transfer();
@@ -135,6 +136,17 @@ private:
 
     void report(const Json& request, void (*show)(const Json&)) const {
         (json_ ? show_json : show)(ask(socket_, request));
+    }
+
+    // The daemon finds out about OpenCL in the background, when it is first asked.
+    Json probed_host() const {
+        const auto probing = [](const Json& device) { return device["engines"]["compute"] == "probing"; };
+        for (;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
+            Json host = ask(socket_, {{"command", "info"}});
+            if (std::none_of(host["devices"].begin(), host["devices"].end(), probing)) {
+                return host;
+            }
+        }
     }
 
     CLI::App* on_domain(const std::string& name, const std::string& help) {

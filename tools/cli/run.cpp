@@ -145,6 +145,11 @@ Fd prepare_environment(const std::string& socket, const std::string& domain) {
     if (const char* mesa = "/usr/share/glvnd/egl_vendor.d/50_mesa.json"; access(mesa, R_OK) == 0) {
         setenv("__EGL_VENDOR_LIBRARY_FILENAMES", mesa, 0);
     }
+    // Debian's loader takes the first as the only driver. Khronos's finds no folder there, and takes the
+    // second.
+    for (const char* name : {"OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"}) {
+        setenv(name, installed("lib/vmcg/libvmcg-opencl.so").c_str(), 1);
+    }
     return kept;
 }
 

@@ -8,6 +8,7 @@ BUILD_PACKAGES=(
     build-essential cmake ninja-build pkg-config ccache python3
     libvirglrenderer-dev libegl-dev libgles-dev libgbm-dev libdrm-dev libgl1-mesa-dri libegl-mesa0
     libxen-dev libsystemd-dev libseccomp-dev libspdlog-dev libfmt-dev libcli11-dev nlohmann-json3-dev
+    ocl-icd-opencl-dev pocl-opencl-icd
 )
 
 step() {

@@ -1,6 +1,7 @@
 """VMCG's benchmarks, each beside native rendering or its peer, virgl_test_server, in one run.
 
   render     the cost of virtualisation on four workloads (2 minutes)
+  compute    the same for OpenCL, beside PoCL-Remote if that is installed (15 minutes)
   fairness   weights, caps, reservations, transfers and latency on real programs (13 minutes)
   scheduler  the cost of a decision, and other policies, in the simulator
 
@@ -10,12 +11,12 @@ import argparse
 import json
 from pathlib import Path
 
-from . import fairness, render, scheduler
+from . import compute, fairness, render, scheduler
 from .figures import Result
 from .mixes import FULL_SECONDS, MIXES, Setup
 from .system import run_main
 
-NAMES = ["render", "fairness", "scheduler"]
+NAMES = ["render", "compute", "fairness", "scheduler"]
 RENDER_SECONDS = 1.6
 MAX_SECONDS = 3600
 
@@ -26,12 +27,18 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", metavar="NAME", help="the benchmarks to run (default: all)")
     parser.add_argument("--json", action="store_true", help="print one object, with a key for each name")
     parser.add_argument("--seconds", type=float,
-                        help=f"of one run in render (default {RENDER_SECONDS}); of the weights mixes in "
-                             f"fairness (default {FULL_SECONDS}), with the others in proportion")
+                        help=f"of one run in render and compute (default {RENDER_SECONDS}); of the weights "
+                             f"mixes in fairness (default {FULL_SECONDS}), with the others in proportion")
+    parser.add_argument("--rounds", type=int, default=5,
+                        help="in render and compute, runs of each workload on each path (default 5)")
     add = parser.add_argument_group("render").add_argument
-    add("--rounds", type=int, default=5, help="runs of each workload on each path (default 5)")
     add("--workload", action="append", choices=render.WORKLOADS, help="only this one; may be repeated")
     add("--through", action="append", choices=["vmcg", "peer"], help="only this path, beside native")
+    add = parser.add_argument_group("compute").add_argument
+    add("--compute-workload", action="append", choices=compute.WORKLOADS, metavar="NAME",
+        help=f"only this one; may be repeated: {', '.join(compute.WORKLOADS)}")
+    add("--pocl-remote", type=Path, default=compute.REMOTE_PREFIX, metavar="DIR",
+        help="the prefix of a PoCL that has bin/pocld (default build/pocl-remote)")
     add = parser.add_argument_group("fairness").add_argument
     add("--mix", action="append", choices=MIXES, metavar="MIX",
         help=f"only this one; may be repeated: {', '.join(MIXES)}")
@@ -69,6 +76,9 @@ def run_one(name: str, arguments: argparse.Namespace) -> Result:
         return render.run(arguments.workload or list(render.WORKLOADS),
                           arguments.through or list(render.PATHS), arguments.rounds,
                           arguments.seconds or RENDER_SECONDS)
+    if name == "compute":
+        return compute.run(arguments.compute_workload or list(compute.WORKLOADS), arguments.rounds,
+                           arguments.seconds or RENDER_SECONDS, arguments.pocl_remote.resolve())
     return run_fairness(arguments) if name == "fairness" else scheduler.run()
 
 

@@ -20,6 +20,7 @@ class Backend:
 
     label: str
     renderer: str  # what GL_RENDERER starts with
+    platform = "Portable Computing Language"  # OpenCL's
 
     def command(self, program: Sequence[str], name: str = "", **settings: object) -> list[str]:
         """The settings are the keys of `vmcg attach`. Only VMCG has any use for them."""
@@ -71,12 +72,15 @@ class Server(Backend):
             self.process = subprocess.Popen(self.server_command(), stdin=subprocess.DEVNULL, stdout=log,
                                             stderr=log, process_group=0)
         try:
-            wait_until(lambda: self.socket.exists() or not self.alive(), f"{self.label} to listen")
+            wait_until(lambda: self.listening() or not self.alive(), f"{self.label} to listen")
             if not self.alive():
                 raise BenchError(f"{self.label} did not start. Its log:\n{self.log()}")
         except BaseException:
             end_group(self.process)
             raise
+
+    def listening(self) -> bool:
+        return self.socket.exists()
 
     def alive(self) -> bool:
         return self.process.poll() is None
@@ -104,6 +108,7 @@ class Daemon(Server):
     """vmcgd on the local transport with one software device. The options are added to its own."""
 
     label = "vmcg"
+    platform = "VMCG"
 
     def __init__(self, meter: str = "auto", options: Sequence[str] = ()) -> None:
         self.meter = meter

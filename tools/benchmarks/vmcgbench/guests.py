@@ -33,6 +33,7 @@ class Guest:
     load: Sequence[str]  # vmcg-glload's arguments
     settings: Mapping[str, object] = field(default_factory=dict)  # the keys of `vmcg attach`
     processes: int = 1
+    opencl: bool = False  # The program is vmcg-clload, and its frames are launches.
 
 
 class Window(NamedTuple):
@@ -67,7 +68,9 @@ class Program:
         self.title = f"guest {guest.name} ({backend.label})"
         self.folder = tempfile.TemporaryDirectory(prefix="vmcg-guest-")
         self.output, self.errors = Path(self.folder.name, "output"), Path(self.folder.name, "errors")
-        program = [built("bin/vmcg-glload"), *guest.load, "--expect-renderer", backend.renderer, *arguments]
+        program = ([built("bin/vmcg-clload"), "--expect-platform", backend.platform] if guest.opencl else
+                   [built("bin/vmcg-glload"), "--expect-renderer", backend.renderer])
+        program += [*guest.load, *arguments]
         with open(self.output, "wb") as output, open(self.errors, "wb") as errors:
             self.process = subprocess.Popen(backend.command(program, guest.name, **guest.settings), bufsize=0,
                                             stdin=subprocess.PIPE, stdout=output, stderr=errors,
@@ -111,8 +114,9 @@ class Program:
         self.folder.cleanup()
 
 
-def run_alone(backend: Backend, load: Sequence[str], seconds: float) -> Report:
-    with contextlib.closing(Program(backend, Guest("alone", load), "--seconds", str(seconds))) as program:
+def run_alone(backend: Backend, load: Sequence[str], seconds: float, opencl: bool = False) -> Report:
+    guest = Guest("alone", load, opencl=opencl)
+    with contextlib.closing(Program(backend, guest, "--seconds", str(seconds))) as program:
         return program.report(seconds + START_AND_END_TIMEOUT_S)
 
 
@@ -129,7 +133,8 @@ class Group:
         with contextlib.ExitStack() as cleanup:
             for guest in self.guests:
                 for _ in range(guest.processes):
-                    program = Program(self.backend, guest, "--controlled", "--timeline", "--progress", "0.25")
+                    reporting = [] if guest.opencl else ["--timeline", "--progress", "0.25"]
+                    program = Program(self.backend, guest, "--controlled", *reporting)
                     cleanup.callback(program.close)
                     self.programs[guest.name].append(program)
                     # One at a time: a guest of low weight would warm up slowly beside the others.

@@ -34,3 +34,11 @@ def shader_load(frame_ms: float = 4.5, draws: int = 1) -> tuple[str, ...]:
     """Fills the device when alone, with frames that take about that long natively."""
     cost = min(max(round(frame_ms / native_speed().ms_per_cost), 1), MAX_COST)
     return "shader", "--size", str(SIZE), "--cost", str(cost), "--draws", str(draws)
+
+
+@functools.cache
+def kernel_load(launch_ms: float = 4.5) -> tuple[str, ...]:
+    """Arguments for vmcg-clload, likewise."""
+    turns = 200
+    best = max(run_alone(Native(), ["kernel", "--size", str(turns)], 0.3, opencl=True)["rate"] for _ in range(2))
+    return "kernel", "--size", str(max(round(turns * best * launch_ms / 1000), 1))

@@ -14,10 +14,11 @@ from statistics import median
 from .backends import Daemon, Peer, Server
 from .figures import Figure, Target, ratio
 from .guests import Group, Guest, Window, min_over_max
-from .loads import TINY_SYNCHRONOUS, shader_load
+from .loads import TINY_SYNCHRONOUS, kernel_load, shader_load
 
 FULL_SECONDS = 30
 FAIR = 0.97
+FAIR_ACROSS_ENGINES = 0.93
 FULL_SPEED = 0.95
 CAP_POINTS = 3
 WINDOW_S = 1.0
@@ -71,6 +72,22 @@ def synchronous(setup: Setup) -> Iterator[Figure]:
         for name in "tiny", "long":
             kept = [ratio(group.rate(name, turn["both"]), group.rate(name, turn[name])) for turn in rounds]
             yield of_rounds(f"tiny beside 100 ms blocks of {shape}: {name} / alone", kept, Target(least=0.45))
+
+
+def hybrid(setup: Setup) -> Iterator[Figure]:
+    """Frames and launches cannot be compared, so each guest's rate is taken over its own rate alone."""
+    for parts in (1, 1), (3, 1), (1, 3):
+        guests = [Guest("gl", shader_load(), {"weight": 256 * parts[0]}),
+                  Guest("cl", kernel_load(), {"weight": 256 * parts[1]}, opencl=True)]
+        with setup.server() as server, Group(server, guests) as group:
+            rounds = [{"gl": group.measure(WINDOW_S, "gl"), "both": group.measure(2 * WINDOW_S),
+                       "cl": group.measure(WINDOW_S, "cl")} for _ in setup.rounds(3)]
+        kept = [[ratio(group.rate(name, turn["both"]), group.rate(name, turn[name])) for name in ("gl", "cl")]
+                for turn in rounds]
+        title = f"GL and OpenCL at {parts[0]}:{parts[1]}"
+        yield of_rounds(f"{title}: min/max", [min_over_max(pair, parts) for pair in kept],
+                        Target(least=FAIR_ACROSS_ENGINES))
+        yield Figure(f"{title}: sum of rates / alone", median(map(sum, kept)), None, list(map(sum, kept)))
 
 
 def processes(setup: Setup) -> Iterator[Figure]:
@@ -185,6 +202,7 @@ MIXES: dict[str, Mix] = {
     "weights4": functools.partial(weights, values=[128, 256, 384, 640]),
     "weights8": functools.partial(weights, values=range(128, 1025, 128)),
     "synchronous": synchronous,
+    "hybrid": hybrid,
     "processes": processes,
     "caps": caps,
     "reservation": reservation,

@@ -1,9 +1,7 @@
 """Runs a random sample of piglit's opengl and shader tests on virgl_test_server, then runs those that
-passed there under `vmcg run`. Fails if under 99.5% of them pass."""
+passed there under `vmcg run`. Fails if under 99.5% of them pass. For OpenCL, see `tools/piglit cl --help`."""
 
 import argparse
-import dataclasses
-import json
 import os
 import random
 import threading
@@ -16,33 +14,13 @@ from vmcgbench.system import BUILD, BenchError, progress, run_main
 
 from . import cases, runner
 from .cases import Case
-from .runner import Outcome
+from .results import Results
 
 REQUIRED_RATIO = 0.995
 QUICK_SAMPLE_SIZE = 150
 QUICK_TEST_S = 1.0
 # A test must not fail on our side only because it came close to the limit on the peer's.
 OUR_TIMEOUT_FACTOR = 3
-
-
-class Results(dict[str, Outcome]):
-    """One side's outcomes by name, kept as JSON lines so that an interrupted run resumes."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        for line in path.read_text().splitlines() if path.exists() else []:
-            row = json.loads(line)
-            self[row["name"]] = Outcome(row["status"], row["seconds"], row["output"])
-
-    def record(self, name: str, outcome: Outcome) -> None:
-        if outcome.status == "pass":
-            outcome = dataclasses.replace(outcome, output="")
-        self[name] = outcome
-        with open(self.path, "a") as file:
-            print(json.dumps({"name": name, **dataclasses.asdict(outcome)}), file=file)
-
-    def passed(self, case: Case) -> bool:
-        return case.name in self and self[case.name].status == "pass"
 
 
 def run_side(server: Server, todo: list[Case], results: Results, jobs: int, timeout_s: float) -> None:

@@ -33,10 +33,12 @@ def from_profile(profile: str) -> list[Case]:
             continue
         if PLATFORM in options.get("exclude_platforms", ""):
             continue
+        if test.attrib["type"] == "cl_prog":
+            options["command"] = f"['cl-program-tester', {options['filename']}]"
         program, *arguments = ast.literal_eval(options["command"])
         if test.attrib["type"] == "gl_builtin":
             arguments[0] = f"tests/{arguments[0]}"
-        else:
+        elif not test.attrib["type"].startswith("cl"):
             arguments += ["-auto", "-fbo"] if options["run_concurrent"] == "True" else ["-auto"]
         cases.append(Case(test.attrib["name"], (f"bin/{program}", *arguments)))
     return cases
@@ -47,8 +49,9 @@ def read_sample(path: Path) -> list[Case]:
     return [Case(name, tuple(shlex.split(command))) for name, command in rows]
 
 
-def write_sample(path: Path, cases: Iterable[Case]) -> None:
-    header = ("# Quick piglit tests, drawn at random from those that pass on virgl_test_server.\n"
+def write_sample(path: Path, cases: Iterable[Case], reference: str = "virgl_test_server",
+                 command: str = "tools/piglit") -> None:
+    header = (f"# Quick piglit tests, drawn at random from those that pass on {reference}.\n"
               "# A name, a tab, and a command to run in piglit's folder. Written by\n"
-              "# `tools/piglit --write-sample FILE`.\n")
+              f"# `{command} --write-sample FILE`.\n")
     path.write_text(header + "".join(f"{case.name}\t{shlex.join(case.command)}\n" for case in cases))
