@@ -104,7 +104,7 @@ QueueEnd::QueueEnd(Connection& connection, unsigned number, vmcg_queue& queue)
                 ring_eventfd(static_cast<QueueEnd*>(end->owner)->connection_->doorbell_.get());
             },
         .wait = [](vmcg_queue* end, vmcg_index* index,
-                   __u32 seq) { return static_cast<QueueEnd*>(end->owner)->wait(*index, seq); },
+                   __u32 seq) { return static_cast<QueueEnd*>(end->owner)->spin_then_wait(*index, seq); },
     };
     const uint32_t window_bytes = connection.joined_.window_bytes;
     const uint32_t base = vmcg_window_base(number, window_bytes);
@@ -118,6 +118,16 @@ void QueueEnd::lock() {
         vmcg_queue_recover(&queue_);
         pthread_mutex_consistent(mutex_);
     }
+}
+
+int QueueEnd::spin_then_wait(vmcg_index& index, uint32_t seq) {
+    if (spin_ != 0ns) {
+        const Nanos until = monotonic_now() + spin_;
+        while (vmcg_queue_pending(&queue_, &index, seq) && monotonic_now() < until) {
+            sched_yield();
+        }
+    }
+    return wait(index, seq);
 }
 
 int QueueEnd::wait(vmcg_index& index, uint32_t seq, std::optional<Nanos> deadline) {

@@ -54,10 +54,16 @@ public:
     void lock();
     void unlock() { pthread_mutex_unlock(mutex_); }
 
+    // Locked. Has the core's waits look for this long before they sleep.
+    void set_spin(Nanos spin) { spin_ = spin; }
+
     // Needs no lock. Returns 0 once `index` has passed `seq`, or -EBUSY at the deadline, or -ENODEV.
     int wait(vmcg_index& index, uint32_t seq, std::optional<Nanos> deadline = {});
 
 private:
+    int spin_then_wait(vmcg_index& index, uint32_t seq);
+
+    Nanos spin_{0};
     vmcg_queue& queue_;
     Connection* connection_;
     pthread_mutex_t* mutex_;

@@ -43,7 +43,15 @@ public:
             return error;
         }
         const std::lock_guard lock(end_);
-        return vmcg_compute_serve(&queue_, connection_->first_id(), &call);
+        // Sleeping and waking take longer than a tiny command or a piece of a copy. But while the worker
+        // has long kernels, it needs the cores.
+        const bool quick = call.op != VMCG_COMPUTE_EXCHANGE || answered_in_a_row_ > 1;
+        end_.set_spin(std::chrono::microseconds(quick ? 100 : 0));
+        const int error = vmcg_compute_serve(&queue_, connection_->first_id(), &call);
+        if ((call.flags & VMCG_COMPUTE_LINGER) != 0) {
+            answered_in_a_row_ = call.receive_bytes != 0 ? answered_in_a_row_ + 1 : 0;
+        }
+        return error;
     }
     int wait(uint32_t ticket) override { return end_.wait(queue_.ring->retired, ticket); }
     void abandon() override { connection_.reset(); }
@@ -59,6 +67,7 @@ private:
     std::unique_ptr<local::Connection> connection_;
     vmcg_queue queue_{};
     local::QueueEnd end_;
+    uint64_t answered_in_a_row_ = 0;  // under the queue's lock
 };
 
 bool is_local() {
