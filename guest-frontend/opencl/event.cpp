@@ -14,7 +14,7 @@ constexpr auto brief_kernel = 200us;
 constexpr cl_int failed_wait_list = CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
 
 bool any_failed(const WaitList& events) {
-    return std::ranges::any_of(events, [](const auto& event) { return event->status < 0; });
+    return std::ranges::any_of(events, [](const auto& event) { return event->status < 0 || event->doomed; });
 }
 
 // The event lives until the callback has returned.
@@ -71,7 +71,8 @@ void finish(Event& event, const Done& done) {
 void submit(const std::shared_ptr<Event>& event) {
     Task task{.finished = [event](const Done& done) { finish(*event, done); }};
     // One that must not run still takes its place in the order.
-    if (!any_failed(event->wait_list) && !std::holds_alternative<Marker>(event->work.command)) {
+    event->doomed = any_failed(event->wait_list);
+    if (!event->doomed && !std::holds_alternative<Marker>(event->work.command)) {
         task.command = std::move(event->work.command);
         task.host = event->work.host;
     }

@@ -233,6 +233,7 @@ struct Event : Object<Event, _cl_event, CL_INVALID_EVENT> {
     std::vector<std::shared_ptr<Event>> wait_list;
     // A command is held until all that it waits for are ahead of it in the session's order.
     bool held = true;
+    bool doomed = false;  // It will fail when its turn comes, because something that it waits for has.
     size_t blockers = 0;
     std::vector<std::shared_ptr<Event>> dependents;
     std::chrono::steady_clock::time_point enqueued;

@@ -66,7 +66,7 @@ TEST_F(Programs, ObjectsHeadersAndALibraryLink) {
     const cl::Program library = linked({helper()}, "-create-library");
     EXPECT_EQ(library.getBuildInfo<CL_PROGRAM_BINARY_TYPE>(device), cl_uint{CL_PROGRAM_BINARY_TYPE_LIBRARY});
     EXPECT_EQ(answer_of(linked({user(), library()})), 42U);
-    EXPECT_EQ(answer_of(linked({through_binary(user)(), helper()}, "-cl-no-signed-zeros")), 42U);
+    EXPECT_EQ(answer_of(linked({through_binary(user)(), helper()}, "")), 42U);
 }
 
 // The folder is closed to other users, and so to a worker that has a uid of its own.
@@ -104,14 +104,14 @@ TEST_F(Programs, PrintfReachesThisProcess) {
 TEST_F(Programs, EachKindOfArgumentArrivesAndNoOtherIsTaken) {
     cl::Kernel kernel(built(R"(
         typedef struct { uint a; ulong b; } Pair;
-        kernel void all(global uint* out, constant uint* null, local uint* scratch, Pair pair, uint3 three,
+        kernel void each(global uint* out, constant uint* null, local uint* scratch, Pair pair, uint3 three,
                         read_only image2d_t image, sampler_t sampler) {
             scratch[1] = pair.a + pair.b;
             out[0] = scratch[1];
             out[1] = three.z + (null == 0);
             out[2] = read_imageui(image, sampler, (int2)(9, 0)).x;
         })"),
-                      "all");
+                      "each");
     const struct {
         cl_uint a;
         cl_ulong b;

@@ -16,6 +16,13 @@ bool is_run(const Memory& memory, const Size3& region) {
     return !memory.shape.image && region[1] == 1 && region[2] == 1;
 }
 
+// Drivers look for an overlap axis by axis, and would find one that is not there in a plain offset.
+Size3 in_rows(const Place& place) {
+    const uint64_t offset = place.origin[0];
+    const uint64_t in_slice = offset % place.slice_pitch;
+    return {in_slice % place.row_pitch, in_slice / place.row_pitch, offset / place.slice_pitch};
+}
+
 // Moves a box between a memory object and packed bytes.
 cl_int move_box(cl_command_queue queue, const Memory& memory, const Place& place, const Size3& region,
                 bool write, char* data, cl_event* event) {
@@ -39,7 +46,7 @@ cl_int move_box(cl_command_queue queue, const Memory& memory, const Place& place
 Job::Job(Host& host, const Objects& objects, Command command, std::shared_ptr<Transfer> transfer)
     : host_(host), command_(std::move(command)), transfer_(std::move(transfer)) {
     try {
-        std::visit([&](const auto& what) { admit(objects, what); }, command_);
+        std::visit([&](auto& what) { admit(objects, what); }, command_);
     } catch (const Refused& refused) {
         done_.status = refused.code;
         command_ = Marker{};
@@ -54,6 +61,15 @@ Memory& Job::hold(const Objects& objects, const Place& place, const Size3& regio
     check_box(memory.shape, place, region);
     work_ = volume(region) * memory.shape.pixel_bytes;
     return memory;
+}
+
+// An image over a buffer is moved as that buffer, since PoCL refuses to copy one and crashes writing it.
+void Job::hold_bytes(const Objects& objects, Place& place, Size3& region) {
+    if (const Memory& memory = hold(objects, place, region); memory.shape.image && memory.parent) {
+        region = {work_, 1, 1};
+        place = packed_at(place.memory, place.origin[0] * memory.shape.pixel_bytes, region);
+        memories_.back() = std::shared_ptr(memory.parent);
+    }
 }
 
 void Job::admit(const Objects& objects, const Launch& launch) {
@@ -82,29 +98,33 @@ void Job::admit(const Objects& objects, const Launch& launch) {
     require(work_ != 0, CL_INVALID_GLOBAL_WORK_SIZE);
 }
 
-void Job::admit(const Objects& objects, const Read& read) {
-    hold(objects, read.from, read.region);
+void Job::admit(const Objects& objects, Read& read) {
+    hold_bytes(objects, read.from, read.region);
     require(work_ <= max_inline_bytes, CL_INVALID_VALUE);
     data_bytes_ = work_;
 }
 
-void Job::admit(const Objects& objects, const Write& write) {
-    hold(objects, write.to, write.region);
+void Job::admit(const Objects& objects, Write& write) {
+    hold_bytes(objects, write.to, write.region);
     require(work_ <= max_inline_bytes && work_ == write.data.size(), CL_INVALID_VALUE);
     data_bytes_ = work_;
 }
 
-void Job::admit(const Objects& objects, const Copy& copy) {
+void Job::admit(const Objects& objects, Copy& copy) {
     const Shape& from = objects.find<Memory>(copy.from.memory, CL_INVALID_MEM_OBJECT)->shape;
     const Shape& to = objects.find<Memory>(copy.to.memory, CL_INVALID_MEM_OBJECT)->shape;
     require(!from.image || !to.image || from.pixel_bytes == to.pixel_bytes, CL_IMAGE_FORMAT_MISMATCH);
-    for (const auto& [shape, place] : {std::pair(from, copy.from), std::pair(to, copy.to)}) {
-        if (shape.image || from.image == to.image) {
-            hold(objects, place, copy.region);
-        } else {
-            const Size3 run{multiply_add(volume(copy.region), from.pixel_bytes * to.pixel_bytes), 1, 1};
-            hold(objects, packed_at(place.memory, place.origin[0], run), run);
+    Size3 region{};
+    for (const auto& [shape, place] : {std::pair(from, &copy.from), std::pair(to, &copy.to)}) {
+        region = copy.region;
+        if (!shape.image && from.image != to.image) {
+            region = {multiply_add(volume(region), from.pixel_bytes * to.pixel_bytes), 1, 1};
+            *place = packed_at(place->memory, place->origin[0], region);
         }
+        hold_bytes(objects, *place, region);
+    }
+    if (!memories_[0]->shape.image && !memories_[1]->shape.image) {
+        copy.region = region;
     }
 }
 
@@ -118,8 +138,8 @@ void Job::admit(const Objects& objects, const Fill& fill) {
     }
 }
 
-void Job::admit(const Objects& objects, const OpenTransfer& open) {
-    hold(objects, open.place, open.region);
+void Job::admit(const Objects& objects, OpenTransfer& open) {
+    hold_bytes(objects, open.place, open.region);
     *transfer_ = {.what = open, .memory = memories_[0], .bytes = work_};
 }
 
@@ -190,7 +210,7 @@ cl_int Job::enqueue(cl_command_queue queue, const Copy& copy, cl_event* event) {
     }
     return is_run(*memories_[0], region)
                ? with(clEnqueueCopyBuffer, from.origin[0], to.origin[0], region[0])
-               : with(clEnqueueCopyBufferRect, from.origin.data(), to.origin.data(), region.data(),
+               : with(clEnqueueCopyBufferRect, in_rows(from).data(), in_rows(to).data(), region.data(),
                       from.row_pitch, from.slice_pitch, to.row_pitch, to.slice_pitch);
 }
 

@@ -39,12 +39,13 @@ public:
 
 private:
     Memory& hold(const Objects& objects, const Place& place, const Size3& region);
+    void hold_bytes(const Objects& objects, Place& place, Size3& region);
     void admit(const Objects& objects, const Launch& launch);
-    void admit(const Objects& objects, const Read& read);
-    void admit(const Objects& objects, const Write& write);
-    void admit(const Objects& objects, const Copy& copy);
+    void admit(const Objects& objects, Read& read);
+    void admit(const Objects& objects, Write& write);
+    void admit(const Objects& objects, Copy& copy);
     void admit(const Objects& objects, const Fill& fill);
-    void admit(const Objects& objects, const OpenTransfer& open);
+    void admit(const Objects& objects, OpenTransfer& open);
     void admit(const Objects& objects, const CloseTransfer& close);
     void admit(const Objects& /*objects*/, const Marker& /*marker*/) {}
 

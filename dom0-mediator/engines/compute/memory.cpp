@@ -29,6 +29,7 @@ Memory::Memory(Host& owner, cl_context context, const CreateMemory& message, std
             CL_INVALID_IMAGE_DESCRIPTOR);
     if (parent) {
         require(!parent->shape.image && (shape.image || !parent->parent), CL_INVALID_MEM_OBJECT);
+        require(!shape.image || recipe.offset == 0, CL_INVALID_VALUE);
         require(multiply_add(1, recipe.offset, shape.bytes()) <= parent->shape.bytes(), CL_INVALID_VALUE);
     } else {
         require(host.memory_bytes + shape.bytes() <= host.limits.get<cl_ulong>(CL_DEVICE_GLOBAL_MEM_SIZE),
