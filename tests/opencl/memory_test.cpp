@@ -141,9 +141,9 @@ TEST_F(Memory, EveryKindOfImageIsWrittenCopiedFilledAndMapped) {
         queue.enqueueWriteImage(image, CL_TRUE, corner, size, 0, 0, expected.data());
         queue.enqueueCopyImage(image, image, corner, {4, 0, 0}, {2, size[1], size[2]});
         copy_box(Words(expected), size, corner, expected, size, {4, 0, 0}, {2, size[1], size[2]});
-        queue.enqueueFillImage(image, cl_uint4{{1, 2, 3, 4}}, {size[0] - 1, size[1] - 1, size[2] - 1},
-                               {1, 1, 1});
-        expected.back() = 0x04030201;
+        queue.enqueueFillImage(image, cl_uint4{{1, 2, 3, 4}}, {size[0] - 3, size[1] - 1, size[2] - 1},
+                               {3, 1, 1});
+        std::fill_n(expected.rbegin(), 3, 0x04030201);
 
         size_t row_pitch = 0;
         size_t slice_pitch = 0;

@@ -23,6 +23,29 @@ Size3 in_rows(const Place& place) {
     return {in_slice % place.row_pitch, in_slice / place.row_pitch, offset / place.slice_pitch};
 }
 
+// PoCL crashes filling an image over a buffer. So the driver fills a pixel of its own, which is then
+// copied over twice as much each time.
+void fill_through_buffer(cl_command_queue queue, const Memory& image, const Fill& fill) {
+    constexpr Size3 one{1, 1, 1};
+    const cl_image_format format{image.recipe.channel_order, image.recipe.channel_type};
+    const cl_image_desc description{CL_MEM_OBJECT_IMAGE1D, 1};
+    cl_context context = nullptr;
+    check(clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), &context, nullptr));
+    const Owned<cl_mem, clReleaseMemObject> pixel(
+        create(clCreateImage, context, image.recipe.access, &format, &description, nullptr));
+    cl_mem buffer = image.parent->handle.get();
+    const uint64_t start = fill.to.origin[0] * image.shape.pixel_bytes;
+    const uint64_t bytes = fill.region[0] * image.shape.pixel_bytes;
+    check(clEnqueueFillImage(queue, pixel.get(), fill.pattern.data(), corner.data(), one.data(), 0, nullptr,
+                             nullptr));
+    check(clEnqueueCopyImageToBuffer(queue, pixel.get(), buffer, corner.data(), one.data(), start, 0, nullptr,
+                                     nullptr));
+    for (uint64_t done = image.shape.pixel_bytes; done < bytes; done *= 2) {
+        check(clEnqueueCopyBuffer(queue, buffer, buffer, start, start + done, std::min(done, bytes - done), 0,
+                                  nullptr, nullptr));
+    }
+}
+
 // Moves a box between a memory object and packed bytes.
 cl_int move_box(cl_command_queue queue, const Memory& memory, const Place& place, const Size3& region,
                 bool write, char* data, cl_event* event) {
@@ -215,6 +238,10 @@ cl_int Job::enqueue(cl_command_queue queue, const Copy& copy, cl_event* event) {
 }
 
 cl_int Job::enqueue(cl_command_queue queue, const Fill& fill, cl_event* event) {
+    if (memories_[0]->shape.image && memories_[0]->parent) {
+        fill_through_buffer(queue, *memories_[0], fill);
+        return enqueue(queue, Marker{}, event);
+    }
     cl_mem handle = memories_[0]->handle.get();
     return memories_[0]->shape.image
                ? clEnqueueFillImage(queue, handle, fill.pattern.data(), fill.to.origin.data(),
