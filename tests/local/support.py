@@ -13,8 +13,8 @@ NOBODY = 65534
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 
 
-def run(command, **options):
-    return subprocess.run([str(word) for word in command], capture_output=True, text=True, timeout=TIMEOUT_S,
+def run(command, timeout_s=TIMEOUT_S, **options):
+    return subprocess.run([str(word) for word in command], capture_output=True, text=True, timeout=timeout_s,
                           **options)
 
 

@@ -31,8 +31,8 @@ def home(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(tmp_path))
 
 
-def output(command):
-    done = run(command)
+def output(command, **options):
+    done = run(command, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -100,7 +100,8 @@ print(cl.array.sum(cl.array.arange(queue, 50000, dtype=numpy.int64)).get())
 
 def test_hashcat_passes_its_self_test_and_finds_a_password(daemon):
     digest = hashlib.md5(b"vmcg42").hexdigest()
-    shown = output(daemon.command(["hashcat", "-m", "0", "-a", "3", "-O", "--potfile-disable", digest, "vmcg?d?d"]))
+    hashcat = ["hashcat", "-m", "0", "-a", "3", "-O", "--potfile-disable", digest, "vmcg?d?d"]
+    shown = output(daemon.command(hashcat), timeout_s=5 * TIMEOUT_S)  # Its kernels take long to compile.
     assert "[VMCG]" in shown and f"{digest}:vmcg42" in shown and "self-test failed" not in shown
 
 
