@@ -87,7 +87,8 @@ def hybrid(setup: Setup) -> Iterator[Figure]:
         title = f"GL and OpenCL at {parts[0]}:{parts[1]}"
         yield of_rounds(f"{title}: min/max", [min_over_max(pair, parts) for pair in kept],
                         Target(least=FAIR_ACROSS_ENGINES))
-        yield Figure(f"{title}: sum of rates / alone", median(map(sum, kept)), None, list(map(sum, kept)))
+        sums = [gl + cl for gl, cl in kept]
+        yield Figure(f"{title}: sum of rates / alone", median(sums), None, sums)
 
 
 def processes(setup: Setup) -> Iterator[Figure]:
