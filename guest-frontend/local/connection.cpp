@@ -123,8 +123,7 @@ void QueueEnd::lock() {
 int QueueEnd::spin_then_wait(vmcg_index& index, uint32_t seq) {
     if (spin_ != 0ns) {
         const Nanos until = monotonic_now() + spin_;
-        while (vmcg_queue_pending(&queue_, &index, seq) && monotonic_now() < until) {
-            sched_yield();
+        while (vmcg_queue_pending(&queue_, &index, seq) && spinner_.yield_before(until)) {
         }
     }
     return wait(index, seq);

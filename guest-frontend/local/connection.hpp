@@ -10,6 +10,7 @@
 #include "common/fd.hpp"
 #include "common/protocol/local.h"
 #include "common/rate_limit.hpp"
+#include "common/spinner.hpp"
 
 extern "C" {
 #include "guest-frontend/core/queue.h"
@@ -64,6 +65,7 @@ private:
     int spin_then_wait(vmcg_index& index, uint32_t seq);
 
     Nanos spin_{0};
+    Spinner spinner_;
     vmcg_queue& queue_;
     Connection* connection_;
     pthread_mutex_t* mutex_;

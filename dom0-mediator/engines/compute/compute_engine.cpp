@@ -7,6 +7,7 @@
 #include <set>
 
 #include "common/protocol/compute.h"
+#include "common/spinner.hpp"
 #include "dom0-mediator/engines/compute/client.hpp"
 
 namespace vmcg::compute {
@@ -50,9 +51,7 @@ public:
         if (served) {
             // A guest that never lets us sleep must not keep the lease by that.
             port_.worker().lease.settle(VMCG_QUEUE_COMPUTE, in_flight_ != 0, monotonic_now());
-        } else if (!request && in_flight_ == 0 && monotonic_now() < expected_until_) {
-            sched_yield();
-        } else {
+        } else if (request || in_flight_ != 0 || !spinner_.yield_before(expected_until_)) {
             sleep(!request);
         }
     }
@@ -245,8 +244,8 @@ private:
         while (client.in_flight() != 0 && client.predicted() < nearly_done && monotonic_now() < until) {
             if (host_->news.count() != news_seen_) {
                 advance();
-            } else {
-                sched_yield();
+            } else if (!spinner_.yield_before(until)) {
+                return;
             }
         }
     }
@@ -278,6 +277,7 @@ private:
     bool awaits_lease_ = false;
     uint32_t retired_ = port_.queue().executed();
     Nanos expected_until_{0};
+    Spinner spinner_;
 };
 
 }  // namespace

@@ -124,7 +124,7 @@ KernelDescription describe_kernel(const Host& host, cl_kernel kernel,
         std::optional<Parameter> parameter = describe_parameter(host, kernel, index);
         require(parameter || (known != stored.end() && known->parameters.size() == count),
                 CL_INVALID_KERNEL_DEFINITION);
-        description.parameters.push_back(parameter ? std::move(*parameter) : known->parameters[index]);
+        description.parameters.push_back(parameter ? *parameter : known->parameters[index]);
     }
     return description;
 }
