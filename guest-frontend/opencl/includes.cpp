@@ -45,7 +45,7 @@ public:
                 folders_.emplace_back(operand);
                 continue;
             }
-            build_.options += flag + (apart ? " " : "") + operand + " ";
+            build_.options.append(flag).append(apart ? " " : "").append(operand).append(" ");
             if (const size_t equals = operand.find('='); flag == "-D" && equals != std::string::npos) {
                 macros_.define(operand.replace(equals, 1, " "));
             }
