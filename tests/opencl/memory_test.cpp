@@ -127,7 +127,7 @@ TEST_F(Memory, EveryKindOfImageIsWrittenCopiedFilledAndMapped) {
     const cl::Buffer under = buffer_of(Words(64));
     const std::vector<std::pair<cl_image_desc, Size3>> kinds{
         {{CL_MEM_OBJECT_IMAGE1D, 64}, {64, 1, 1}},
-        {{CL_MEM_OBJECT_IMAGE1D_BUFFER, 64, 0, 0, 0, 0, 0, 0, 0, {under()}}, {64, 1, 1}},
+        {{CL_MEM_OBJECT_IMAGE1D_BUFFER, 64, 0, 0, 0, 0, 0, 0, 0, under()}, {64, 1, 1}},
         {{CL_MEM_OBJECT_IMAGE1D_ARRAY, 8, 0, 0, 5}, {8, 5, 1}},
         {{CL_MEM_OBJECT_IMAGE2D, 300, 200}, {300, 200, 1}},
         {{CL_MEM_OBJECT_IMAGE2D_ARRAY, 8, 6, 0, 3}, {8, 6, 3}},
