@@ -47,4 +47,14 @@ double Bill::charge(double measured, const Interval& all) {
     return cost;
 }
 
+void Fullness::observe(double measured, double elapsed) {
+    constexpr double kLongMemory = 4 * kMemory;
+    recent_ += (measured - recent_ * elapsed) / (kLongMemory + elapsed);
+}
+
+double Fullness::full_speed() const {
+    const double filled = std::clamp((recent_ - kSparse) / (kFull - kSparse), 0.0, 1.0);
+    return 1 - filled * std::max(0.0, 1 - recent_);
+}
+
 }  // namespace vmcg::sched

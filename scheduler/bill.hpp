@@ -36,4 +36,16 @@ private:
     double fullness_in_company_ = 0;
 };
 
+// How much of the device its holders have used lately. Even at full speed they leave small gaps, and a
+// cap is a part of that speed.
+class Fullness {
+public:
+    void observe(double measured, double elapsed);
+    // The part of the device that counts as all of it: 1 unless the holders nearly fill it.
+    [[nodiscard]] double full_speed() const;
+
+private:
+    double recent_ = 1;
+};
+
 }  // namespace vmcg::sched

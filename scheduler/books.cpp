@@ -100,6 +100,9 @@ void Books::charge_holders(double elapsed) {
         return;
     }
     const std::size_t payers = running();
+    if (!holders_.empty()) {
+        fullness_.observe(total, elapsed);
+    }
     const Bill::Interval all{elapsed, total, holders_.size(), line_.anyone_waiting()};
     for (std::size_t i = 0; i < holders_.size(); ++i) {
         Domain* holder = holders_[i];
@@ -109,7 +112,7 @@ void Books::charge_holders(double elapsed) {
         const double reserve_before = holder->reserve.level;
         fill_allowances(*holder);
         holder->charged += cost;
-        holder->cap.spend(params_.overlap ? measured : cost);
+        holder->cap.spend(params_.overlap ? measured / fullness_.full_speed() : cost);
         holder->reserve.spend(cost);
 
         const bool alone =

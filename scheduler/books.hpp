@@ -89,6 +89,7 @@ private:
     Params params_;
     Time now_{};
     CreditPool pool_;
+    Fullness fullness_;
     Line line_;
 
     std::vector<Domain> domains_;  // by id; reserved in full, since the queues point into it

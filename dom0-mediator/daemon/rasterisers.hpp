@@ -15,8 +15,8 @@ public:
 
     // Where leases overlap: lets the threads that hand a frame on get a CPU when they wake.
     void demote() const;
-    // Where one domain runs at a time: gives each thread a core. Left to the kernel, two often wake on one
-    // core at the start of a turn, which costs a domain with short turns 5% of its work.
+    // Gives each thread a core. Left to the kernel, two often wake on one core at the start of a turn, which
+    // costs a domain with short turns 5% of its work; or two domains keep to a core each, of unequal speeds.
     void spread() const;
     // A signal to the process goes to its main thread, which may have to wait for a CPU behind these.
     void stop() const;

@@ -221,10 +221,9 @@ void WorkerProcess::arrange_rasterisers() {
         return;
     }
     rasterisers_.emplace(pid_);
+    rasterisers_->spread();
     if (meter_) {
         rasterisers_->demote();
-    } else {
-        rasterisers_->spread();
     }
 }
 

@@ -82,6 +82,12 @@ TEST_P(Shares, TinySynchronousBlocksHoldTheirOwnBesideLongOnes) {
     }
 }
 
+TEST(Overlap, ACapIsAPartOfFullSpeedWhereThatLeavesGaps) {
+    Rig rig(Device::Software);
+    rig.add({.cap = 70}, {.streams = 1, .draw = 4500us, .pause = 500us});
+    EXPECT_NEAR(rig.run(30s)[0] / 0.9, 0.7, 0.02);
+}
+
 // The heavier is often the only holder, and the lighter never is.
 TEST(Overlap, HoldersThatNearlyFillTheDeviceDoNotPayForTheGaps) {
     for (const Duration tick : {Duration(1ns), Duration(4ms)}) {
