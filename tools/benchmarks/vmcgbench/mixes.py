@@ -1,7 +1,7 @@
 """The mixes of guests that fairness is judged on. Each figure comes from frames that programs counted.
 
 A machine's speed drifts, so a rate is compared with a rate alone only between neighbouring windows of
-a second or so, over several rounds. "Alone" means that the other guests are idle; the idle mix checks
+under a second, over many rounds. "Alone" means that the other guests are idle; the idle mix checks
 that this costs nothing against a daemon that has no other domain.
 """
 
@@ -22,6 +22,8 @@ FAIR_ACROSS_ENGINES = 0.93
 FULL_SPEED = 0.95
 CAP_POINTS = 3
 WINDOW_S = 1.0
+BRIEF_S = 0.3
+BRIEF_SETTLE_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,15 @@ def of_rounds(name: str, samples: Sequence[float], target: Target) -> Figure:
     return Figure(name, median(samples), target, samples)
 
 
+def brief(group: Group, *names: str) -> Window:
+    return group.measure(BRIEF_S, *names, settle_s=BRIEF_SETTLE_S)
+
+
 def weights(setup: Setup, values: Sequence[int]) -> Iterator[Figure]:
     guests = [Guest(f"g{index}", shader_load(), {"weight": value}) for index, value in enumerate(values)]
     with setup.server() as server, Group(server, guests) as group:
         whole = group.measure(setup.duration(FULL_SECONDS))
-        pairs = [(group.measure(WINDOW_S, "g0"), group.measure(WINDOW_S)) for _ in setup.rounds(4)]
+        pairs = [(brief(group, "g0"), brief(group)) for _ in setup.rounds(11)]
     title = ":".join(str(value // math.gcd(*values)) for value in values)
     yield Figure(f"weights {title}: min/max", min_over_max(group.rates(whole), values), Target(least=FAIR))
     totals = [ratio(sum(group.rates(together)), group.rate("g0", alone)) for alone, together in pairs]
@@ -80,13 +86,13 @@ def hybrid(setup: Setup) -> Iterator[Figure]:
         guests = [Guest("gl", shader_load(), {"weight": 256 * parts[0]}),
                   Guest("cl", kernel_load(), {"weight": 256 * parts[1]}, opencl=True)]
         with setup.server() as server, Group(server, guests) as group:
-            rounds = [{"gl": group.measure(WINDOW_S, "gl"), "both": group.measure(2 * WINDOW_S),
-                       "cl": group.measure(WINDOW_S, "cl")} for _ in setup.rounds(3)]
+            rounds = [{"gl": brief(group, "gl"), "both": brief(group), "cl": brief(group, "cl")}
+                      for _ in setup.rounds(13)]
         kept = [[ratio(group.rate(name, turn["both"]), group.rate(name, turn[name])) for name in ("gl", "cl")]
                 for turn in rounds]
         title = f"GL and OpenCL at {parts[0]}:{parts[1]}"
-        yield of_rounds(f"{title}: min/max", [min_over_max(pair, parts) for pair in kept],
-                        Target(least=FAIR_ACROSS_ENGINES))
+        medians = [median(column) for column in zip(*kept, strict=True)]
+        yield Figure(f"{title}: min/max", min_over_max(medians, parts), Target(least=FAIR_ACROSS_ENGINES))
         sums = [gl + cl for gl, cl in kept]
         yield Figure(f"{title}: sum of rates / alone", median(sums), None, sums)
 
@@ -102,8 +108,8 @@ def limited_share(setup: Setup, title: str, limited: Guest, other: Guest, target
                   alone_too: bool) -> Iterator[Figure]:
     """The rate of a guest with a cap or a reservation, in percent of the other's rate alone."""
     with setup.server() as server, Group(server, [limited, other]) as group:
-        rounds = [(group.measure(WINDOW_S, limited.name) if alone_too else None,
-                   group.measure(WINDOW_S, other.name), group.measure(WINDOW_S)) for _ in setup.rounds(3)]
+        rounds = [(brief(group, limited.name) if alone_too else None, brief(group, other.name), brief(group))
+                  for _ in setup.rounds(11)]
 
     def percent(window: Window, free: Window) -> float:
         return 100 * ratio(group.rate(limited.name, window), group.rate(other.name, free))
