@@ -96,7 +96,8 @@ int vmcg_queue_cede(struct vmcg_queue *queue, __u32 offset)
  * Requests give their bytes back in order, so those in use are one span, from the oldest request's
  * start to the head, that may wrap. The head never catches up with the start from behind.
  */
-static bool find_room(const struct vmcg_queue *queue, __u32 executed, __u32 bytes, __u32 *at)
+static bool find_room(const struct vmcg_queue *queue, __u32 executed, __u32 bytes, __u32 span,
+		      __u32 *at)
 {
 	const struct vmcg_producer *producer = queue->producer;
 	__u32 tail = producer->starts[executed % VMCG_RING_SLOTS];
@@ -110,7 +111,7 @@ static bool find_room(const struct vmcg_queue *queue, __u32 executed, __u32 byte
 		*at = producer->head;
 		return bytes < tail - producer->head;
 	}
-	if (bytes <= vmcg_queue_size(queue) - producer->head) {
+	if (producer->head + bytes <= vmcg_min(span, vmcg_queue_size(queue))) {
 		*at = producer->head;
 		return true;
 	}
@@ -124,6 +125,11 @@ static __u32 aligned(__u32 bytes)
 
 int vmcg_queue_reserve(struct vmcg_queue *queue, __u32 bytes, __u32 *offset)
 {
+	return vmcg_queue_reserve_within(queue, bytes, queue->size, offset);
+}
+
+int vmcg_queue_reserve_within(struct vmcg_queue *queue, __u32 bytes, __u32 span, __u32 *offset)
+{
 	if (bytes > vmcg_queue_size(queue))
 		return -E2BIG;
 	for (;;) {
@@ -135,7 +141,7 @@ int vmcg_queue_reserve(struct vmcg_queue *queue, __u32 bytes, __u32 *offset)
 			vmcg_queue_set_lost(queue);
 		if (vmcg_queue_lost(queue))
 			return -ENODEV;
-		if (find_room(queue, executed, aligned(bytes), offset)) {
+		if (find_room(queue, executed, aligned(bytes), span, offset)) {
 			*offset += queue->base;
 			return 0;
 		}

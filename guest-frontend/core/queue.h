@@ -77,6 +77,8 @@ int vmcg_queue_cede(struct vmcg_queue *queue, __u32 offset);
 int vmcg_queue_wait_executed(struct vmcg_queue *queue, __u32 seq);
 /* Locked. Waits for a slot and `bytes` of the window, whose place it returns in `offset`. */
 int vmcg_queue_reserve(struct vmcg_queue *queue, __u32 bytes, __u32 *offset);
+/* The same, but it goes back to the front of the window after `span` bytes. */
+int vmcg_queue_reserve_within(struct vmcg_queue *queue, __u32 bytes, __u32 span, __u32 *offset);
 /* Locked. Posts a request that uses the first `bytes` of what was just reserved at `offset`. */
 void vmcg_queue_post(struct vmcg_queue *queue, const struct vmcg_request *request, __u32 offset,
 		     __u32 bytes);

@@ -8,6 +8,9 @@
 #include "render.h"
 
 #define BLOCK_MAX_BYTES (2U << 20)
+/* A larger upload goes round this much of the window, which stays in the CPU's cache. */
+#define STREAM_SPAN_BYTES (2U << 20)
+#define STREAM_BLOCK_BYTES (STREAM_SPAN_BYTES / 4)
 #define DATA_ALIGN 64U
 /* A buffer is cut at multiples of this. */
 #define BUFFER_UNIT 4096U
@@ -42,6 +45,7 @@ struct block {
 	struct vmcg_client *client;
 	bool open;
 	__u32 capacity;
+	__u32 span;
 	__u32 offset;
 	__u32 data_bytes;
 	__u32 command_bytes;
@@ -58,7 +62,7 @@ struct rows {
 
 static struct block block_for(struct vmcg_render *render, struct vmcg_client *client)
 {
-	struct block block = {.render = render, .client = client};
+	struct block block = {.render = render, .client = client, .span = render->queue.size};
 
 	/* Several fit in the window, so the host works on one while we fill the next. */
 	block.capacity =
@@ -106,7 +110,8 @@ static int make_room(struct block *block, __u32 command_bytes, __u32 data_bytes)
 	block->command_bytes = 0;
 	if (data_room(block, command_bytes) <= data_bytes)
 		return -E2BIG;
-	err = vmcg_queue_reserve(&block->render->queue, block->capacity, &block->offset);
+	err = vmcg_queue_reserve_within(&block->render->queue, block->capacity, block->span,
+					&block->offset);
 	block->open = !err;
 	return err;
 }
@@ -139,6 +144,14 @@ static void copy_rows(__u8 *to, size_t to_stride, const __u8 *from, size_t from_
 		memcpy(to + row * to_stride, from + row * from_stride, row_bytes);
 }
 
+static void stream_if_large(struct block *block, const struct vmcg_transfer *command, __u32 bytes)
+{
+	if (bytes <= STREAM_SPAN_BYTES || command->flags & VMCG_TRANSFER_READBACK)
+		return;
+	block->capacity = vmcg_min(block->capacity, STREAM_BLOCK_BYTES);
+	block->span = STREAM_SPAN_BYTES;
+}
+
 static int move_rows(struct block *block, const struct rows *rows, bool last)
 {
 	const __u32 row_bytes = rows->command.stride;
@@ -149,6 +162,7 @@ static int move_rows(struct block *block, const struct rows *rows, bool last)
 				    : row_bytes;
 	__u32 done, count;
 
+	stream_if_large(block, &rows->command, rows->command.size);
 	for (done = 0; done < rows->count; done += count) {
 		struct vmcg_transfer piece = rows->command;
 		__u8 *memory = rows->memory + (size_t)done * rows->stride;
@@ -183,10 +197,12 @@ static int move_rows(struct block *block, const struct rows *rows, bool last)
 /* A buffer is one row that may be far longer than a block, so it goes as several ranges. */
 static int move_buffer(struct block *block, struct rows *rows, bool last)
 {
-	const __u32 most = (block->capacity - BUFFER_UNIT) & ~(BUFFER_UNIT - 1);
 	__u32 left = rows->command.width;
+	__u32 most;
 	int err = 0;
 
+	stream_if_large(block, &rows->command, left);
+	most = (block->capacity - BUFFER_UNIT) & ~(BUFFER_UNIT - 1);
 	while (left && !err) {
 		__u32 bytes = vmcg_min(left, most);
 
