@@ -105,7 +105,7 @@ Result<> Device::set_transfer(DomainId from, DomainId to, int percent) {
 }
 
 void Device::worker_started(DomainId id, WorkerProcess& worker, std::function<void(Nanos)> hung) {
-    seats_.at(id).tenant = Tenant{&worker, std::move(hung)};
+    seats_.at(id).tenant = Tenant{&worker, std::move(hung), monotonic_now()};
     patrol();
 }
 
@@ -170,7 +170,7 @@ void Device::read_meter(DomainId id, Nanos now, bool thorough) {
         // which it had any in flight stands in.
         const uint64_t computing =
             tenant.process->page().engines[VMCG_QUEUE_COMPUTE].busy_ns & (UINT64_MAX >> 4);
-        const Nanos unseen(hardware_.software() ? 0 : computing);
+        const Nanos unseen = hardware_.software() ? 0ns : std::min(Nanos(computing), now - tenant.started);
         const Nanos used = std::max(*total + unseen - tenant.metered, Nanos(0));
         tenant.metered += used;
         seat.usage.time += used;

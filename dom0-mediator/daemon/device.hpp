@@ -66,6 +66,7 @@ private:
     struct Tenant {
         WorkerProcess* process;
         std::function<void(Nanos)> hung;
+        Nanos started;
         uint32_t generation = 0;
         Nanos metered{0};
         Nanos off_lease{0};  // since its last lease

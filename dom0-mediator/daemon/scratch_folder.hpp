@@ -1,8 +1,12 @@
 #pragma once
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <filesystem>
+
+#include "common/fd.hpp"
 
 namespace vmcg {
 
@@ -18,6 +22,9 @@ public:
         if (mkdtemp(path_.data()) == nullptr) {
             path_.clear();
         }
+        // To the host it looks empty and old, and systemd's cleaner spares only a locked folder.
+        lock_ = Fd(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+        flock(lock_.get(), LOCK_EX | LOCK_NB);
     }
     ScratchFolder(const ScratchFolder&) = delete;
     ScratchFolder& operator=(const ScratchFolder&) = delete;
@@ -32,6 +39,7 @@ public:
 
 private:
     std::string path_;
+    Fd lock_;
 };
 
 }  // namespace vmcg

@@ -53,10 +53,9 @@ std::vector<std::string> environment(const Hardware& hardware, const std::string
         variables.emplace_back("radeonsi_zerovram=true");
         variables.push_back("VMCG_RENDER_NODE=" + hardware.path);
     }
-    if (!scratch.empty()) {
-        variables.insert(variables.end(),
-                         {"TMPDIR=" + scratch, "HOME=" + scratch, "XDG_CACHE_HOME=" + scratch});
-    }
+    // Given no folder, PoCL would load kernels from one that any user can write.
+    const std::string own = scratch.empty() ? "/nonexistent" : scratch;
+    variables.insert(variables.end(), {"TMPDIR=" + own, "HOME=" + own, "XDG_CACHE_HOME=" + own});
     // Only those with which an operator chooses the host's drivers.
     for (const char* name : {"LD_LIBRARY_PATH", "LIBGL_DRIVERS_PATH", "__EGL_VENDOR_LIBRARY_FILENAMES",
                              "OCL_ICD_VENDORS", "RUSTICL_ENABLE"}) {

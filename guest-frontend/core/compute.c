@@ -125,14 +125,14 @@ static int get(struct vmcg_queue *queue, __u32 client, const struct vmcg_compute
 			request.offset = base + asked % GET_PIECES * piece;
 			vmcg_queue_post(queue, &request, base, GET_PIECES * piece);
 		}
-		err = vmcg_queue_wait_executed(queue, first + i + 1);
+		/* Where a piece was refused, the window still has other processes' bytes. */
+		err = vmcg_queue_outcome(queue, first + i + 1, NULL);
 		if (!err)
 			err = copy_out(call->receive + i * piece,
 				       queue->window + base + i % GET_PIECES * piece,
 				       vmcg_min(bytes - i * piece, piece));
 	}
-	/* If any piece was refused, so was the last. */
-	return err || !bytes ? err : vmcg_queue_finish(queue, NULL);
+	return err;
 }
 
 int vmcg_compute_serve(struct vmcg_queue *queue, __u32 client, struct vmcg_compute_call *call)

@@ -178,7 +178,11 @@ int vmcg_queue_send(struct vmcg_queue *queue, const struct vmcg_request *request
 
 int vmcg_queue_finish(struct vmcg_queue *queue, __u32 *value)
 {
-	__u32 seq = queue->producer->produced;
+	return vmcg_queue_outcome(queue, queue->producer->produced, value);
+}
+
+int vmcg_queue_outcome(struct vmcg_queue *queue, __u32 seq, __u32 *value)
+{
 	const struct vmcg_completion *done = &queue->ring->completions[(seq - 1) % VMCG_RING_SLOTS];
 	int err = vmcg_queue_wait_executed(queue, seq);
 

@@ -86,6 +86,8 @@ void vmcg_queue_post(struct vmcg_queue *queue, const struct vmcg_request *reques
 int vmcg_queue_send(struct vmcg_queue *queue, const struct vmcg_request *request);
 /* Locked. Waits until the newest request is executed and returns its status. `value` may be NULL. */
 int vmcg_queue_finish(struct vmcg_queue *queue, __u32 *value);
+/* The same for an earlier request, whose slot has not been used again. */
+int vmcg_queue_outcome(struct vmcg_queue *queue, __u32 seq, __u32 *value);
 /* Locked. Completes a post that the lock's last owner may have died in. */
 void vmcg_queue_recover(struct vmcg_queue *queue);
 

@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -184,11 +185,13 @@ print("new contexts work")
 
 
 def test_a_lost_worker_fails_calls_and_events_and_leaves_no_files(daemon):
+    parent = Path("/tmp" if os.geteuid() == 0 else tempfile.gettempdir())
+    others = set(parent.glob("vmcg-worker-*"))
     with started(daemon.command(pyopencl(LOSES_ITS_DEVICE), "guest")) as process:
-        before = set(Path("/tmp").glob("vmcg-worker-*"))
+        own = set(parent.glob("vmcg-worker-*")) - others
         os.kill(daemon.domains()["guest"]["worker_pid"], signal.SIGKILL)
         assert process.communicate(timeout=TIMEOUT_S)[0] == "-5 -5 -5\nnew contexts work\n"
-        assert not all(folder.exists() for folder in before)
+        assert own and not any(folder.exists() for folder in own)
 
 
 def test_an_endless_kernel_is_reset_and_the_other_guest_goes_on():

@@ -11,6 +11,7 @@
 #include "dom0-mediator/worker/queue.hpp"
 
 extern "C" {
+#include "guest-frontend/core/compute.h"
 #include "guest-frontend/core/render.h"
 }
 
@@ -163,6 +164,25 @@ TEST_F(Ring, ImpossibleIndicesAndRangesAreRefused) {
     EXPECT_EQ(queue.untrusted_window(VMCG_WINDOW_MIN_BYTES - 4, 4).size(), 4U);
     EXPECT_THROW(queue.untrusted_window(VMCG_WINDOW_MIN_BYTES - 4, 5), ChannelError);
     EXPECT_THROW(queue.untrusted_window(8, UINT32_MAX - 4), ChannelError);
+}
+
+TEST_F(Ring, ARefusedGetShowsNothingOfTheWindow) {
+    memory->window.fill(0xaa);
+    const std::jthread backend([this](const std::stop_token& stop) {
+        Queue queue = back();
+        while (!stop.stop_requested()) {
+            if (queue.copy_untrusted_request() && queue.complete({VMCG_STATUS_INVALID, 0})) {
+                notification.release();
+            }
+            std::this_thread::yield();
+        }
+    });
+    std::vector<uint8_t> received(VMCG_WINDOW_MIN_BYTES);
+    vmcg_compute_call call{.op = VMCG_COMPUTE_GET,
+                           .receive = reinterpret_cast<uintptr_t>(received.data()),
+                           .receive_bytes = VMCG_WINDOW_MIN_BYTES};
+    EXPECT_EQ(vmcg_compute_serve(&front, 1, &call), -EINVAL);
+    EXPECT_EQ(std::ranges::count(received, 0xaa), 0);
 }
 
 TEST_F(Ring, TheFrontendGivesUpOnAnImpossibleBackend) {

@@ -110,6 +110,9 @@ private:
 
     // A device cannot be stopped in mid-kernel, so what is in flight is kept to about a slice.
     bool has_room(const Client& client, Lease lease, Nanos tslice) const {
+        if (in_flight_ >= most_in_flight) {
+            return false;
+        }
         // With nobody else about, a second command keeps the device full while the end of the first
         // travels, and one process's long kernel need not hold up another's.
         if (lease == Lease::Standing ? client.in_flight() < 2 : in_flight_ == 0) {
@@ -119,7 +122,7 @@ private:
         for (const auto& [id, other] : clients_) {
             predicted += other->predicted();
         }
-        return in_flight_ < most_in_flight && predicted < (lease == Lease::Standing ? 2 * tslice : tslice);
+        return predicted < (lease == Lease::Standing ? 2 * tslice : tslice);
     }
 
     // A lease that was asked for must be taken up, even if its command has gone with its client.
