@@ -2,7 +2,7 @@
 
   render     the cost of virtualisation on four workloads (2 minutes)
   compute    the same for OpenCL, beside PoCL-Remote if that is installed (15 minutes)
-  fairness   weights, caps, reservations, transfers and latency on real programs (13 minutes)
+  fairness   weights, caps, reservations, transfers and latency on real programs (20 minutes)
   scheduler  the cost of a decision, and other policies, in the simulator
 
 A missed target is printed, and does not change the exit status. A run that fails gives status 1."""
