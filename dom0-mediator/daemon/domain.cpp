@@ -8,8 +8,9 @@ namespace {
 using namespace std::chrono_literals;
 
 const RateLimit log_limit(20, 10s);
-// Starting a worker costs the host tens of milliseconds, and a guest can end its channel at will.
-const RateLimit start_limit(10, 250ms);
+// Starting a worker costs the host a tenth of a second outside any lease, and a guest can end its channel at
+// will.
+const RateLimit start_limit(5, 1s);
 
 }  // namespace
 

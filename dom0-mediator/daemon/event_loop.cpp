@@ -28,13 +28,13 @@ sd_event* loop() {
 
 void run_event_loop() {
     // Not sd_event_exit(), after which the loop would refuse the watches that shutting down makes.
-    static bool stopped = false;
-    const auto stop = [](sd_event_source*, const signalfd_siginfo*, void*) {
-        stopped = true;
+    bool stopped = false;
+    const auto stop = [](sd_event_source*, const signalfd_siginfo*, void* flag) {
+        *static_cast<bool*>(flag) = true;
         return 0;
     };
     for (const int signal : {SIGINT, SIGTERM}) {
-        check(sd_event_add_signal(loop(), nullptr, signal, stop, nullptr), "cannot watch for signals");
+        check(sd_event_add_signal(loop(), nullptr, signal, stop, &stopped), "cannot watch for signals");
     }
     while (!stopped) {
         check(sd_event_run(loop(), UINT64_MAX), "the event loop failed");

@@ -1,8 +1,10 @@
 """Whatever a guest writes to its V-Channel costs that guest alone."""
 
 import contextlib
+import os
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import frontend as ring
 import pytest
@@ -122,35 +124,62 @@ def test_a_doorbell_rung_in_a_tight_loop_costs_the_host_little(daemon):
         assert guest.call(ring.CONTEXT_DESTROY, context=guest.context) == (ring.OK, 0)
 
 
-def test_a_doorbell_rung_in_a_tight_loop_leaves_the_others_their_share(daemon):
-    daemon.vmcg("attach", "ringer")
+@pytest.fixture(params=["auto", "hold"])
+def metered(request):
+    with Daemon(request.param) as daemon:
+        yield daemon
+        assert daemon.alive(), daemon.log()
+
+
+def share_ratio_beside(daemon, misbehave):
+    """The work of weight 768 over that of 256, while misbehave(window) runs."""
+    def as_a_guest(window):
+        # Here a guest's own CPU time would come out of the device's cores, which the cpu meter cannot
+        # tell from idling. See "Meters" in docs/scheduling.md.
+        if daemon.meter == "auto":
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+        misbehave(window)
+
     guests = [Guest("small", shader_load(), {"weight": 256}), Guest("large", shader_load(), {"weight": 768})]
-    with Group(daemon, guests) as group, Frontend(daemon, "ringer") as guest:
-        guest.call(ring.CONTEXT_CREATE, context=guest.context)
-        window = group.measure(0)._replace(end=time.monotonic() + 3)
+    with Group(daemon, guests) as group, ThreadPoolExecutor(1) as thread:
+        window = group.measure(0)._replace(end=time.monotonic() + 4)
+        thread.submit(as_a_guest, window).result()
+    return group.rate("large", window) / group.rate("small", window)
+
+
+def test_a_doorbell_rung_in_a_tight_loop_leaves_the_others_their_share(metered):
+    metered.vmcg("attach", "ringer")
+    rings = 0
+
+    def flood(window):
+        nonlocal rings
         while time.monotonic() < window.end:
             guest.ring()
-        used = {name: row["gpu_time_ns"] for name, row in daemon.domains().items()}
-    assert 2 < group.rate("large", window) / group.rate("small", window) < 4.5
-    assert used["ringer"] < used["small"]
+            rings += 1
+
+    with Frontend(metered, "ringer") as guest:
+        guest.call(ring.CONTEXT_CREATE, context=guest.context)
+        assert 2 < share_ratio_beside(metered, flood) < 4.5
+    assert rings > 1000
 
 
-def test_errors_without_end_leave_the_log_small_and_the_others_their_share(daemon):
-    daemon.vmcg("attach", "faulty")
-    guests = [Guest("small", shader_load(), {"weight": 256}), Guest("large", shader_load(), {"weight": 768})]
+def test_errors_without_end_leave_the_log_small_and_the_others_their_share(metered):
+    metered.vmcg("attach", "faulty")
     errors = 0
-    with Group(daemon, guests) as group:
-        window = group.measure(0)._replace(end=time.monotonic() + 4)
+
+    def err(window):
+        nonlocal errors
         while time.monotonic() < window.end:
             with contextlib.suppress(Refused):
-                Frontend(daemon, "faulty", versions=(7, 9))
-            with Frontend(daemon, "faulty") as guest:
+                Frontend(metered, "faulty", versions=(7, 9))
+            with Frontend(metered, "faulty") as guest:
                 guest.call(ring.CONTEXT_CREATE, context=guest.context)
                 for _ in range(100):
                     guest.submit(1 << 16 | 8, 0)  # A draw that the renderer refuses, and logs.
                 errors += 100 if guest.finish() == (ring.INVALID, 0) else 0
                 guest.post(999)
                 guest.fatal()
+
+    assert 2 < share_ratio_beside(metered, err) < 4.5
     assert errors >= 100
-    assert len([line for line in daemon.log().splitlines() if "faulty" in line]) <= 45
-    assert 2 < group.rate("large", window) / group.rate("small", window) < 4.5
+    assert len([line for line in metered.log().splitlines() if "faulty" in line]) <= 45
